@@ -1,0 +1,1 @@
+"""Walks over the tape: linearize, transpose, accumulate, and run again on other inputs."""

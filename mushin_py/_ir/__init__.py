@@ -1,0 +1,1 @@
+"""The lazy value graph: what is still to compute."""

@@ -1,0 +1,1 @@
+"""How each value came about, and the state that outlives it."""
