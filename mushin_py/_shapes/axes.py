@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from operator import index
 
 from mushin_py._errors import ShapeError
-from mushin_py._shapes.sizes import UNKNOWN, Shape, Size
+from mushin_py._shapes.sizes import UNKNOWN, Shape, Size, vagueness
 
 MAX_RANK = 16
 
@@ -67,7 +67,7 @@ def mismatch(a: Sequence[Size], b: Sequence[Size]) -> str | None:
 
 def better(a: Size, b: Size) -> Size:
     """Of two sizes that must be equal, the one that says more."""
-    return b if a is UNKNOWN or isinstance(b, int) else a
+    return b if vagueness(b) < vagueness(a) else a
 
 
 def replace(shape: Shape, axis: int, size: Size) -> Shape:

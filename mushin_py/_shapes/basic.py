@@ -1,5 +1,7 @@
 """Rules for constructors, elementwise operations, reductions and operations along an axis."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from operator import index
 

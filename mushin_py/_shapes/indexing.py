@@ -1,5 +1,7 @@
 """Rules for `x[...]`, gathering and scattering. They follow NumPy."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import EllipsisType
@@ -44,13 +46,13 @@ def expand_index(shape: Shape, key: Sequence[Index]) -> list[Size | slice | Gath
 
 
 def gathers_lead(key: Sequence[Index]) -> bool:
-    """Whether the gathered axes go first, as they do when anything parts the tensors and integers of `key`."""
+    """Whether the gathered axes go first, as when anything parts the tensors and integers of `key`."""
     places = [i for i, e in enumerate(key) if not (e is None or e is ... or isinstance(e, slice))]
     return bool(places) and places[-1] - places[0] >= len(places)
 
 
 def slice_length(size: Size, entry: slice) -> Size:
-    """How many elements a slice takes. A bound that cannot be compared with the size is taken to be inside."""
+    """How many elements a slice takes. A bound that cannot be compared with the size counts as inside."""
     parts = (entry.start, entry.stop, entry.step)
     if entry.step is not None and entry.step == 0:
         raise BadIndex("cannot slice with a step of 0")

@@ -1,5 +1,7 @@
 """Rules for layers and losses. Weights are laid out, and sizes computed, as in PyTorch."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -82,7 +84,7 @@ def conv(
     groups: Size = 1,
     spatial: int = 2,
 ) -> Shape:
-    """`[batch, in, *space]` with a weight `[out, in // groups, *kernel]`. Padding may be "same" or "valid"."""
+    """`[batch, in, *space]` with a weight `[out, in // groups, *kernel]`. Padding may be "same"."""
     action = "convolve {} with {}"
     _check_convolution(action, x, weight, spatial, groups)
     if x[1] != weight[1] * groups:

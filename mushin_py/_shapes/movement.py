@@ -1,5 +1,7 @@
 """Rules for operations that move elements: reshaping, joining, splitting and diagonals."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from mushin_py._shapes.axes import (

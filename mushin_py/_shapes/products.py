@@ -1,5 +1,7 @@
 """Rules for `@`, `gemm` and `einsum`."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import lru_cache
 from string import ascii_letters

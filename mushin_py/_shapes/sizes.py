@@ -24,7 +24,7 @@ Shape: TypeAlias = tuple[Size, ...]
 
 
 class Symbol(NamedTuple):
-    """A named size. A rigid one differs from every other size; one that is not may equal any."""
+    """A named size. A rigid one differs from every other size; one that is not may be any positive number."""
 
     name: str
     key: str = ""  # tells apart two symbols of one name
@@ -155,6 +155,21 @@ def symbols_in(size: Size) -> Iterator[Symbol]:
                 yield from symbols_in(atom.divisor)
 
 
+def vagueness(size: Size) -> int:
+    """0 for a number, and more the less is known."""
+    if not isinstance(size, Symbolic):
+        return 0
+    if size is UNKNOWN:
+        return 4
+    if not all(atom.rigid for atom in symbols_in(size)):
+        return 3
+    return 2 if _has_quotient(size) else 1
+
+
+def _has_quotient(size: Size) -> bool:
+    return any(isinstance(atom, Quotient) for monomial in terms_of(size) for atom in monomial)
+
+
 def substitute(size: Size, values: Mapping[Symbol, Size]) -> Size:
     """`size` with some of its symbols replaced."""
     if not isinstance(size, Symbolic) or size is UNKNOWN:
@@ -266,8 +281,15 @@ def _differ(a: Size, b: Size) -> bool:
     difference = a - b
     if not isinstance(difference, Symbolic):
         return difference != 0
-    if difference is UNKNOWN or not all(atom.rigid for atom in symbols_in(difference)):
+    if difference is UNKNOWN:
         return False
+    loose = [atom for atom in symbols_in(difference) if not atom.rigid]
+    if not _has_quotient(difference):
+        return not loose or len({coefficient > 0 for _, coefficient in difference.terms}) == 1
+    if loose:  # they may be anything, so they must cancel, as in heads * (D // heads)
+        other = substitute(difference, {atom: symbol(atom.name + "'", atom.key) for atom in loose})
+        if _evaluate(difference, 0) != _evaluate(other, 0):
+            return False
     return all(_evaluate(difference, offset) for offset in (0, 1, -1))
 
 
