@@ -1,0 +1,55 @@
+"""Differentiable programs whose shapes mypy checks, on fused OpenCL kernels."""
+
+from mushin_py._dtypes import DType, float32, float64, int32, int64
+from mushin_py._dtypes import boolean as bool
+from mushin_py._errors import CheckpointError, DeviceError, DTypeError, JitError, MushinError, ShapeError
+from mushin_py._tensor import Constant, TapeNode, Tensor, Variable
+from mushin_py._tensor.constructors import arange, eye, full, linspace, ones, ones_like, zeros, zeros_like
+from mushin_py._tensor.elementwise import maximum, minimum, where
+from mushin_py._tensor.indexing import scatter_add
+from mushin_py._tensor.movement import concat, stack
+from mushin_py._tensor.products import einsum, gemm
+from mushin_py._tensor.random import categorical, rand, randint, randn, randperm, seed
+from mushin_py.typing import Dim
+
+__all__ = [
+    "CheckpointError",
+    "Constant",
+    "DType",
+    "DTypeError",
+    "DeviceError",
+    "Dim",
+    "JitError",
+    "MushinError",
+    "ShapeError",
+    "TapeNode",
+    "Tensor",
+    "Variable",
+    "arange",
+    "bool",
+    "categorical",
+    "concat",
+    "einsum",
+    "eye",
+    "float32",
+    "float64",
+    "full",
+    "gemm",
+    "int32",
+    "int64",
+    "linspace",
+    "maximum",
+    "minimum",
+    "ones",
+    "ones_like",
+    "rand",
+    "randint",
+    "randn",
+    "randperm",
+    "scatter_add",
+    "seed",
+    "stack",
+    "where",
+    "zeros",
+    "zeros_like",
+]

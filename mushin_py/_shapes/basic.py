@@ -11,6 +11,7 @@ from mushin_py._shapes.axes import (
     mismatch,
     normalize_axes,
     normalize_axis,
+    product,
     refuse,
     replace,
 )
@@ -154,9 +155,14 @@ def extremum(
 
 
 def along(shape: Shape, axis: int = -1, name: str = "work on") -> Shape:
-    """`softmax`, `log_softmax`, `cumsum`, `sort` and `argsort`: the shape is kept."""
+    """`softmax`, `log_softmax`, `sort` and `argsort`: the shape is kept."""
     normalize_axis(shape, axis, name)
     return shape
+
+
+def cumsum(shape: Shape, axis: int | None = None) -> Shape:
+    """The shape is kept, but without an axis the tensor is flattened first."""
+    return (product(shape),) if axis is None else along(shape, axis, "cumsum")
 
 
 def topk(shape: Shape, k: Size, axis: int = -1) -> Shape:

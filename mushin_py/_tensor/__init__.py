@@ -1,0 +1,61 @@
+"""Tensors, their two kinds, and the typed operations: a file for each family."""
+
+# The families and the classes that are made of them refer to each other, so the classes must load first.
+from mushin_py._tensor.kinds import (
+    AnyConstant,
+    AnyTensor,
+    AnyVariable,
+    ArrayInput,
+    Constant,
+    ConstantLike,
+    Operand,
+    TapeNode,
+    Tensor,
+    Variable,
+)
+
+# isort: split
+from mushin_py._tensor.base import Array, HasKind, Kind, Scalar, Unknown, value_of
+from mushin_py._tensor.intake import array_dtype, as_array, as_dtype, as_floating, from_number, from_numbers
+from mushin_py._tensor.operands import as_value, promoted
+from mushin_py._tensor.products import matrix_product
+from mushin_py._tensor.pushing import Result, as_tensor, push, push_binary, push_nary, push_unary, wrap
+from mushin_py._tensor.state import assign, is_leaf, replacement
+
+__all__ = [
+    "AnyConstant",
+    "AnyTensor",
+    "AnyVariable",
+    "Array",
+    "ArrayInput",
+    "Constant",
+    "ConstantLike",
+    "HasKind",
+    "Kind",
+    "Operand",
+    "Result",
+    "Scalar",
+    "TapeNode",
+    "Tensor",
+    "Unknown",
+    "Variable",
+    "array_dtype",
+    "as_array",
+    "as_dtype",
+    "as_floating",
+    "as_tensor",
+    "as_value",
+    "assign",
+    "from_number",
+    "from_numbers",
+    "is_leaf",
+    "matrix_product",
+    "promoted",
+    "push",
+    "push_binary",
+    "push_nary",
+    "push_unary",
+    "replacement",
+    "value_of",
+    "wrap",
+]

@@ -1,0 +1,80 @@
+"""What every family of methods may rely on, and the names that their signatures are written in."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Unpack
+
+import numpy as np
+from typing_extensions import TypeVar, TypeVarTuple
+
+from mushin_py._dtypes import DType
+from mushin_py._tape.state import Cell
+from mushin_py._tape.value import Value
+
+# mypy gives up on overloads when an argument's type holds an `Any`, unless that came through an alias.
+Unknown: TypeAlias = Any
+if TYPE_CHECKING:
+    Shape = TypeVarTuple("Shape", default=Unpack[tuple[Unknown, ...]])
+else:
+    # At run time a default would take the place of the empty shape in `Constant[()]`.
+    Shape = TypeVarTuple("Shape")
+
+Scalar: TypeAlias = float | np.floating[Unknown] | np.integer[Unknown] | np.bool_
+Array: TypeAlias = np.ndarray[Unknown, np.dtype[Unknown]]
+Axes: TypeAlias = int | tuple[int, ...] | list[int] | None
+
+Kind = TypeVar("Kind", bound="TensorBase")
+_Kind_co = TypeVar("_Kind_co", covariant=True)
+
+
+class HasValue(Protocol):
+    _cell: Cell[Value]
+
+
+class HasKind(HasValue, Protocol[_Kind_co]):
+    """A tensor of the given kind. As the type of `self`, it spares a method one overload for each kind."""
+
+    @property
+    def _kind(self) -> _Kind_co: ...
+
+
+class HasKindBesideTensor(HasValue, Protocol[_Kind_co]):
+    """A tensor that gives this kind when combined with one whose kind is not known."""
+
+    @property
+    def _kind_beside_tensor(self) -> _Kind_co: ...
+
+
+class TensorBase:
+    __slots__ = ("__weakref__", "_cell")
+
+    _cell: Cell[Value]
+
+    if not TYPE_CHECKING:
+        # NumPy and pandas then leave `array + tensor` to the tensor.
+        __array_ufunc__ = None
+        __pandas_priority__ = 5000
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._cell.content.shape)
+
+    @property
+    def dtype(self) -> DType:
+        """The element type."""
+        return self._cell.content.dtype
+
+
+def value_of(tensor: HasValue) -> Value:
+    """The tensor's Value as it stands. Fetch it no other way: this is how `jit` sees that it was read."""
+    return tensor._cell.get()
+
+
+def shape_of(tensor: HasValue) -> tuple[int, ...]:
+    return tensor._cell.content.shape
+
+
+def spelled_out(sizes: tuple[Any, ...]) -> tuple[int, ...]:
+    """The `*sizes` of a call, which NumPy's users pass as one tuple."""
+    return tuple(sizes[0]) if len(sizes) == 1 and isinstance(sizes[0], tuple | list) else sizes

@@ -1,0 +1,189 @@
+"""`x[...]`, and reading or adding at positions that are themselves tensors."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, overload
+
+import numpy as np
+
+from mushin_py import _shapes as shapes
+from mushin_py._dtypes import DType, int32, int64
+from mushin_py._errors import DTypeError
+from mushin_py._ir.node import Shape
+from mushin_py._primitives import elementwise as each
+from mushin_py._primitives.indexing import gather, positions, scatter
+from mushin_py._primitives.movement import replaced, slice_axes
+from mushin_py._primitives.sources import from_array, iota, scalar
+from mushin_py._primitives.structure import broadcast, permute, reshape
+from mushin_py._tape.value import Value
+from mushin_py._tensor import arithmetic
+from mushin_py._tensor.base import Array, HasKind, HasValue, Kind, TensorBase, shape_of, value_of
+from mushin_py._tensor.intake import array_dtype, as_array
+from mushin_py._tensor.operands import is_tensor, promoted
+from mushin_py._tensor.pushing import Result, push
+
+if TYPE_CHECKING:
+    from mushin_py._tensor.kinds import AnyConstant, AnyTensor, AnyVariable, ConstantLike, Operand
+
+Indices: TypeAlias = "AnyTensor | Array | list[int] | list[list[int]] | range"
+Index: TypeAlias = "SupportsIndex | slice | EllipsisType | Indices | None"
+
+
+class Indexing(TensorBase):
+    __slots__ = ()
+
+    def __getitem__(self: HasKind[Kind], key: Index | tuple[Index, ...]) -> Kind:
+        """NumPy's indexing, with integers, slices, `None`, `...` and integer tensors, arrays or lists."""
+        return _indexed(self, key if isinstance(key, tuple) else (key,))
+
+    def __iter__(self: HasKind[Kind]) -> Iterator[Kind]:
+        if not shape_of(self):
+            raise TypeError("cannot iterate over a tensor with no axes")
+        return (_indexed(self, (row,)) for row in range(shape_of(self)[0]))
+
+    def take_along_axis(self: HasKind[Kind], indices: Indices, axis: int = -1) -> Kind:
+        """`x[i, indices[i, j]]`, and so on for any rank and `axis`. The other axes broadcast."""
+        value, picked = value_of(self), _integers(indices)
+        shapes.take_along_axis(value.shape, picked.shape, axis)
+        axis = shapes.normalize_axis(value.shape, axis)
+        rows = _in_range(picked, value.shape[axis])
+        return push("take_along_axis", take_along(value, rows, axis), (value, rows), not is_tensor(self))
+
+    if not TYPE_CHECKING:
+
+        def __setitem__(self, key, value):
+            raise TypeError(
+                "tensors are immutable: build a new one with mu.where, mu.concat or mu.scatter_add"
+            )
+
+
+def _integers(indices: object) -> Value | Array:
+    if isinstance(indices, TensorBase):
+        _require_integers(indices.dtype)
+        return value_of(indices)
+    array = as_array(indices)
+    # An empty list has no type of its own.
+    if array.size or isinstance(indices, np.ndarray):
+        _require_integers(array_dtype(array))
+    return array
+
+
+def _require_integers(dtype: DType) -> None:
+    if dtype is not int64 and dtype is not int32:
+        hint = (
+            "use `astype`"
+            if dtype.is_floating
+            else "a mask would make the shape depend on data; use mu.where"
+        )
+        raise DTypeError(f"indices are integers, not {dtype}: {hint}")
+
+
+def _in_range(indices: Value | Array, size: int) -> Value:
+    """Positions from 0 to `size`. Those on the host are checked now, and others when they are computed."""
+    if isinstance(indices, Value):
+        return positions(indices, size)
+    for extreme in (indices.min(), indices.max()) if indices.size else ():
+        if not -size <= int(extreme) < size:
+            raise IndexError(f"index {extreme} is out of range for an axis of size {size}")
+    return from_array(indices.astype(np.int64) % max(size, 1), int64)
+
+
+def _entry(entry: Any) -> Any:
+    if type(entry) is int or entry is None or entry is ... or isinstance(entry, slice):
+        return entry
+    if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
+        return operator.index(entry)
+    return _integers(entry)
+
+
+def _indexed(tensor: HasValue, key: Sequence[object]) -> Result:
+    value, entries = value_of(tensor), [_entry(entry) for entry in key]
+    outline = [shapes.Gather(e.shape) if isinstance(e, Value | np.ndarray) else e for e in entries]
+    shape = shapes.index(value.shape, outline)
+    pickers = iter([entry for entry in entries if isinstance(entry, Value | np.ndarray)])
+    ranges: list[range] = []
+    rows: dict[int, Value] = {}
+    sliced: list[int] = []
+    # How many sliced axes stand before the gathered ones in the result.
+    before = None
+    for entry in shapes.expand_index(value.shape, outline):
+        if entry is None:
+            continue
+        axis = len(ranges)
+        whole = range(value.shape[axis])
+        if isinstance(entry, slice):
+            sliced.append(axis)
+            ranges.append(whole[entry])
+            continue
+        before = len(sliced) if before is None else before
+        if isinstance(entry, shapes.Gather):
+            rows[axis] = _in_range(next(pickers), len(whole))
+            ranges.append(whole)
+        else:
+            ranges.append(range(whole[entry], whole[entry] + 1))
+    # With one element or none, a range may have any start and step, which a kernel need not see.
+    ranges = [r if len(r) > 1 else range(r[0], r[0] + 1) if r else range(0) for r in ranges]
+    result = slice_axes(value, tuple(ranges))
+    if rows:
+        result = _gathered(result, rows, sliced, 0 if shapes.gathers_lead(outline) else before or 0)
+    return push("index", reshape(result, shape), (value, *rows.values()), not is_tensor(tensor))
+
+
+def _gathered(value: Value, rows: dict[int, Value], sliced: list[int], before: int) -> Value:
+    """One gather, from a table whose rows run over all the axes that are not `sliced`."""
+    picked = [axis for axis in range(len(value.shape)) if axis not in sliced]
+    count = math.prod([value.shape[axis] for axis in picked])
+    table = reshape(permute(value, (*picked, *sliced)), (count, *[value.shape[axis] for axis in sliced]))
+    flat = _flat_positions(list(rows.values()), [value.shape[axis] for axis in rows])
+    axes, rank = list(range(len(flat.shape) + len(sliced))), len(flat.shape)
+    return permute(gather(table, flat), (*axes[rank : rank + before], *axes[:rank], *axes[rank + before :]))
+
+
+def _flat_positions(coordinates: Sequence[Value], sizes: Sequence[int]) -> Value:
+    flat = coordinates[0]
+    for coordinate, size in zip(coordinates[1:], sizes[1:], strict=True):
+        flat = each.add(each.multiply(flat, scalar(size, int64, flat.shape)), coordinate)
+    return flat
+
+
+def _positions_along(source: Shape, rows: Value, axis: int) -> Value:
+    """Where in the flattened `source` each of `rows` lies, once the other axes are broadcast."""
+    shape = shapes.broadcast(replaced(source, axis, 1), rows.shape)
+    axes = [other for other, size in enumerate(source) if other == axis or size != 1]
+    coordinates = [broadcast(rows, shape) if other == axis else iota(shape, other) for other in axes]
+    return _flat_positions(coordinates, [source[other] for other in axes])
+
+
+def take_along(value: Value, rows: Value, axis: int) -> Value:
+    """`take_along_axis`, for int64 positions that are known to be in range."""
+    return gather(reshape(value, (math.prod(value.shape),)), _positions_along(value.shape, rows, axis))
+
+
+@overload
+def scatter_add(target: AnyVariable, indices: Indices, updates: Operand, axis: int = 0) -> AnyVariable: ...
+@overload
+def scatter_add(target: Operand, indices: Indices, updates: AnyVariable, axis: int = 0) -> AnyVariable: ...
+@overload
+def scatter_add(
+    target: ConstantLike, indices: Indices, updates: ConstantLike, axis: int = 0
+) -> AnyConstant: ...
+@overload
+def scatter_add(target: Operand, indices: Indices, updates: Operand, axis: int = 0) -> AnyTensor: ...
+def scatter_add(target: Operand, indices: Indices, updates: Operand, axis: int = 0) -> AnyTensor:
+    """`target`, with `updates[i, j]` added to `target[indices[i, j], j]`, and so on for any rank and `axis`.
+
+    `indices` has the rank of `target`; it and `updates` broadcast along the other axes. Repeated indices
+    accumulate, in the same order on every run.
+    """
+    (base, added), picked = promoted((target, updates)), _integers(indices)
+    shapes.scatter_add(base.shape, picked.shape, added.shape, axis)
+    axis = shapes.normalize_axis(base.shape, axis)
+    rows = _in_range(picked, base.shape[axis])
+    flat = _positions_along(base.shape, rows, axis)
+    sums = scatter(broadcast(arithmetic.counted(added), flat.shape), flat, math.prod(base.shape))
+    result = arithmetic.add(base, each.cast(reshape(sums, base.shape), base.dtype))
+    return push("scatter_add", result, (base, rows, added))

@@ -1,0 +1,122 @@
+"""Numbers, lists and arrays as users bring them, turned into Values."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, Final
+
+import numpy as np
+
+from mushin_py import _shapes as shapes
+from mushin_py._dtypes import BY_NAME, DType, boolean, float32, float64, int32, int64
+from mushin_py._errors import DTypeError, ShapeError
+from mushin_py._ir.node import Shape
+from mushin_py._primitives.sources import from_array, scalar
+from mushin_py._tape.numbers import derive
+from mushin_py._tape.value import Value
+from mushin_py._tensor.base import Array
+
+_LIMITS: Final[dict[DType, int]] = {int32: 2**31, int64: 2**63}
+_NOT_NUMBERS: Final = {
+    "c": "complex numbers: take the real and imaginary parts apart",
+    "M": "dates: convert them to numbers first",
+    "m": "durations: convert them to numbers first",
+    **dict.fromkeys("STU", "strings: convert them to numbers first"),
+}
+
+
+def as_dtype(dtype: object) -> DType:
+    """One of ours, given as such or in NumPy's spelling."""
+    if isinstance(dtype, DType):
+        return dtype
+    name = dtype.name if isinstance(dtype, np.dtype) else getattr(dtype, "__name__", dtype)
+    if isinstance(name, str) and name in BY_NAME:
+        return BY_NAME[name]
+    raise DTypeError(f"{dtype!r} is not an element type: use one of mu.{', mu.'.join(BY_NAME)}")
+
+
+def as_floating(dtype: object, name: str) -> DType:
+    checked = as_dtype(dtype)
+    if not checked.is_floating:
+        raise DTypeError(f"{name} needs a floating type, not {checked}")
+    return checked
+
+
+def as_number(data: Any) -> Any:
+    """`data` as a Python number if it is a scalar, and otherwise None. A LiveNumber stays one."""
+    if isinstance(data, float | int):
+        return data
+    if isinstance(data, np.floating):
+        return float(data)
+    return data.item() if isinstance(data, np.generic) and data.dtype.kind in "iub" else None
+
+
+def number_dtype(number: float) -> DType:
+    return float32 if isinstance(number, float) else boolean if isinstance(number, bool) else int64
+
+
+def from_number(number: Any, dtype: DType, shape: Shape = ()) -> Value:
+    """A Python number, in every element of `shape`."""
+    if dtype.is_floating:
+        return scalar(number if isinstance(number, float) else derive(float, number), dtype, shape)
+    if dtype is boolean:
+        return scalar(derive(bool, number), dtype, shape)
+    if not -_LIMITS[dtype] <= number < _LIMITS[dtype]:
+        raise OverflowError(f"{number} does not fit in {dtype}")
+    return scalar(derive(int, number), dtype, shape)
+
+
+def as_array(data: Any) -> Array:
+    """`data` as an array of real numbers, which may share its memory."""
+    if type(data) is not np.ndarray:
+        data = _converted(data)
+    array: Array = _unboxed(data) if data.dtype.kind == "O" else data
+    kind = array.dtype.kind
+    if kind not in "biuf":
+        # What is left that casts safely is a narrow float from another package, such as bfloat16.
+        if kind != "V" or not np.can_cast(array.dtype, np.float32):
+            raise DTypeError(f"cannot make a tensor of {_NOT_NUMBERS.get(kind, array.dtype)}")
+        array = array.astype(np.float32)
+    shapes.limit_rank(array.shape)
+    return array
+
+
+def _converted(data: Any) -> Array:
+    if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
+        return np.from_dlpack(data)
+    if isinstance(data, np.ndarray) and np.ma.is_masked(data):
+        raise DTypeError("cannot make a tensor of masked elements: call `filled` on the array first")
+    try:
+        return np.asarray(data)
+    except ValueError as error:
+        if not isinstance(data, list | tuple):
+            raise
+        raise ShapeError(f"cannot make a tensor of a ragged list: {error}") from None
+
+
+def _unboxed(array: Array) -> Array:
+    """An array of Python objects, such as a table with columns of several types gives."""
+    for element in array.flat:
+        if not isinstance(element, numbers.Real | np.bool_):
+            found = "strings" if isinstance(element, str) else f"{type(element).__name__} objects"
+            raise DTypeError(f"cannot make a tensor of {found}: every element must be a real number")
+    exact = all(isinstance(element, numbers.Integral | np.bool_) for element in array.flat)
+    if exact and any(not -(2**63) <= int(element) < 2**63 for element in array.flat):
+        raise OverflowError(f"{max(array.flat, key=abs)} does not fit in int64")
+    return array.astype(np.int64 if exact else np.float64)
+
+
+def array_dtype(array: Array) -> DType:
+    """The narrowest of our types that holds the array's."""
+    kind, width = array.dtype.kind, array.dtype.itemsize
+    if kind == "f":
+        return float32 if width <= 4 else float64
+    return boolean if kind == "b" else int32 if width < 4 or (kind, width) == ("i", 4) else int64
+
+
+def from_numbers(array: Array, dtype: DType) -> Value:
+    """A copy of a result of `as_array`. What does not fit an integer type is an error, and never wraps."""
+    if dtype in _LIMITS and array.size and not np.can_cast(array.dtype, dtype.numpy):
+        for extreme in (array.min(), array.max()):
+            from_number(extreme.item(), dtype)
+    return from_array(array, dtype)

@@ -1,0 +1,126 @@
+"""The kind table: what kind an operation's result has, and which node it leaves on the tape.
+
+Each `push_*` runs a function from Values to a Value. However many primitives that takes, it is one node.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Final
+
+from mushin_py import _shapes as shapes
+from mushin_py._dtypes import float32, float64
+from mushin_py._primitives.elementwise import cast
+from mushin_py._primitives.sources import identity, scalar, track
+from mushin_py._tape.state import Cell
+from mushin_py._tape.value import Operation, Value
+from mushin_py._tensor import kinds
+from mushin_py._tensor.base import HasValue
+from mushin_py._tensor.operands import (
+    as_value,
+    checked_operand,
+    common_dtype,
+    converted,
+    is_tensor,
+    operand_shape,
+    promoted,
+)
+
+
+class Result(Any):  # type: ignore[misc]
+    """To a type checker, whichever tensor type the caller's own signature promises."""
+
+
+#: By which operands are Variables. Any other mix with a Variable in it is "nary".
+_NODE_KINDS: Final[dict[tuple[bool, ...], str]] = {
+    (True,): "unary",
+    (True, True): "varvar",
+    (True, False): "varconst",
+    (False, True): "constvar",
+}
+
+
+def wrap(value: Value, array: bool = False) -> Result:
+    """A new tensor that holds `value`. With `array`, a Constant stands for a NumPy array."""
+    tensor: Any = object.__new__(
+        kinds.Variable if value.tracked else kinds.ArrayInput if array else kinds.Constant
+    )
+    tensor._cell = Cell(value)
+    return tensor  # type: ignore[no-any-return]
+
+
+def push(name: str, result: Value, operands: Sequence[Value], array: bool = False) -> Result:
+    """`result` as a tensor: a Variable if it is floating and an operand is tracked, else a Constant."""
+    tracked = tuple([operand for operand in operands if operand.tracked])
+    if tracked and result.dtype.is_floating:
+        if not result.tracked:
+            result = track(result)
+        elif result.operation is not None or result.gradient is not None or result in tracked:
+            result = identity(result)
+        kind = _NODE_KINDS.get(tuple([operand.tracked for operand in operands]), "nary")
+        result.operation = Operation(name, kind, tracked)
+    return wrap(result, array)
+
+
+def push_unary(
+    name: str, function: Callable[..., Value], operand: HasValue, *parameters: Any, floating: bool = False
+) -> Result:
+    """`function(value, *parameters)`. With `floating`, integers and booleans are converted first."""
+    value, array = operand._cell.get(), type(operand) is kinds.ArrayInput
+    if floating and not value.dtype.is_floating:
+        value = cast(value, float64 if array else float32)
+    return push(name, function(value, *parameters), (value,), array)
+
+
+def push_binary(
+    name: str, function: Callable[[Value, Value], Value], left: object, right: object, promote: bool = True
+) -> Result:
+    """`function(left, right)`; see `push_nary`."""
+    return push_nary(name, function, (left, right), promote)
+
+
+def push_nary(
+    name: str, function: Callable[..., Value], operands: Sequence[object], promote: bool = True
+) -> Result:
+    """`function(*values)`, for tensors, arrays and numbers. With `promote`, they get one type first."""
+    values = promoted(operands) if promote else [as_value(operand) for operand in operands]
+    return push(name, function(*values), values)
+
+
+def push_elementwise(
+    name: str,
+    function: Callable[[Value, Value], Value],
+    left: object,
+    right: object,
+    floating: bool = False,
+    operator: bool = True,
+) -> Result:
+    """`function(left, right)` for operands that broadcast. `name` also picks the wording of a shape error.
+
+    An `operator` between arrays is NumPy's own without jit, so its result stands for an array too.
+    """
+    if type(left) is kinds.Variable or type(left) is kinds.Constant:
+        # What most of a program is made of: a floating tensor beside its like, or beside a float.
+        a = left._cell.get()
+        if a.dtype.is_floating:
+            if type(right) is float:
+                b = scalar(right, a.dtype, a.shape)
+                return push(name, function(a, b), (a, b))
+            if type(right) is kinds.Variable or type(right) is kinds.Constant:
+                b = right._cell.get()
+                if b.dtype is a.dtype:
+                    shapes.broadcast(a.shape, b.shape, name)
+                    return push(name, function(a, b), (a, b))
+    first, second = checked_operand(left), checked_operand(right)
+    shape = shapes.broadcast(operand_shape(first), operand_shape(second), name)
+    array = operator and not is_tensor(first) and not is_tensor(second)
+    dtype = common_dtype((first, second), floating, array)
+    a, b = converted(first, dtype, shape), converted(second, dtype, shape)
+    return push(name, function(a, b), (a, b), array)
+
+
+def as_tensor(data: object, like: HasValue | None = None) -> kinds.AnyTensor:
+    """A tensor as it is, and anything else as a Constant, of the type of `like` if that is floating."""
+    if isinstance(data, kinds.Tensor) and type(data) is not kinds.ArrayInput:
+        return data
+    return wrap(as_value(data, None if like is None else like._cell.content.dtype))

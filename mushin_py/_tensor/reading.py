@@ -1,0 +1,88 @@
+"""Getting elements out of a tensor. Each of these computes what is pending."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mushin_py import _shapes as shapes
+from mushin_py._dtypes import int32, int64
+from mushin_py._errors import ShapeError
+from mushin_py._tape.state import current, read
+from mushin_py._tensor.base import Array, TensorBase, shape_of, value_of
+
+_DLPACK_CPU = (1, 0)
+
+
+class Reading(TensorBase):
+    __slots__ = ()
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(shape_of(self))
+
+    def numpy(self) -> Array:
+        """The elements, in an array that is the caller's own."""
+        return read(value_of(self))
+
+    def item(self) -> float:
+        """The only element, as a Python float, int or bool."""
+        shapes.item(shape_of(self))
+        number: float = self.numpy().item()
+        return number
+
+    def tolist(self) -> Any:
+        """The elements as nested lists, or as a number if there are no axes."""
+        return self.numpy().tolist()
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("a tensor with no axes has no length")
+        return shape_of(self)[0]
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            shape = shapes.format_shape(shape_of(self))
+            raise ShapeError(f"cannot read {shape} as one truth value: use `any` or `all`")
+        return bool(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification else repr(self)
+
+    def __repr__(self) -> str:
+        name = type(self).__name__
+        if current.recorder is not None or value_of(self).scope is not None:
+            return f"{name}(<no elements yet>, shape={shape_of(self)}, dtype={self.dtype})"
+        array = self.numpy()
+        elements = np.array2string(array, separator=", ", prefix=f"{name}(")
+        hidden = array.size == 0 or array.size > np.get_printoptions()["threshold"]
+        return f"{name}({elements}{f', shape={array.shape}' if hidden else ''}, dtype={self.dtype})"
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    # In sight of a type checker, these would make `array + variable` an array, and a tensor a valid size.
+    if not TYPE_CHECKING:
+
+        def __array__(self, dtype=None, copy=None):
+            if copy is False:
+                raise ValueError("a tensor's elements can only be read as a copy")
+            return np.asarray(self.numpy(), dtype)
+
+        def __index__(self):
+            if self.ndim or self.dtype not in (int32, int64):
+                shape = shapes.format_shape(shape_of(self))
+                raise TypeError(f"a {self.dtype} tensor of shape {shape} is not an integer")
+            return self.item()

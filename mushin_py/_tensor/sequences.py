@@ -1,0 +1,69 @@
+"""Operations along one axis."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Generic, Self
+
+from mushin_py import _shapes as shapes
+from mushin_py._primitives import reductions, sequences
+from mushin_py._primitives.movement import slice_axis
+from mushin_py._primitives.structure import move_axis, reshape
+from mushin_py._tape.value import Value
+from mushin_py._tensor.arithmetic import widened
+from mushin_py._tensor.base import HasKind, Kind, Shape, TensorBase, shape_of
+from mushin_py._tensor.indexing import take_along
+from mushin_py._tensor.pushing import push_unary
+
+if TYPE_CHECKING:
+    from mushin_py._tensor.kinds import AnyConstant, Constant
+
+
+class Sequences(TensorBase, Generic[*Shape]):
+    __slots__ = ()
+
+    def softmax(self, axis: int = -1) -> Self:
+        """`exp(x)`, scaled to add up to 1 along `axis`, without overflow."""
+        axes = (shapes.normalize_axis(shape_of(self), axis, "softmax"),)
+        return push_unary("softmax", reductions.softmax, self, axes, floating=True)
+
+    def log_softmax(self, axis: int = -1) -> Self:
+        """The logarithm of `softmax`, which stays finite where that rounds to 0."""
+        axes = (shapes.normalize_axis(shape_of(self), axis, "log_softmax"),)
+        return push_unary("log_softmax", reductions.log_softmax, self, axes, floating=True)
+
+    def cumsum(self: HasKind[Kind], axis: int | None = None) -> Kind:
+        """The running sums along `axis`, or along the flattened tensor. Integers and booleans give int64."""
+        shape = shapes.cumsum(shape_of(self), axis)
+        position = shapes.normalize_axis(shape, axis or 0)
+        return push_unary("cumsum", lambda x: _running_sums(reshape(widened(x), shape), position), self)
+
+    def sort(self, axis: int = -1, *, descending: bool = False) -> Self:
+        """The elements in order along `axis`. NaN is the greatest."""
+        axis = shapes.normalize_axis(shape_of(self), axis, "sort")
+        return push_unary("sort", lambda x: take_along(x, _order(x, axis, descending), axis), self)
+
+    def argsort(self, axis: int = -1, *, descending: bool = False) -> Constant[*Shape]:
+        """The int64 positions that `sort` takes its elements from. Equal elements keep their order."""
+        axis = shapes.normalize_axis(shape_of(self), axis, "argsort")
+        return push_unary("argsort", _order, self, axis, descending)
+
+    def topk(
+        self: HasKind[Kind], k: int, axis: int = -1, *, largest: bool = True
+    ) -> tuple[Kind, AnyConstant]:
+        """The `k` greatest (or least) elements along `axis`, from the extreme on, and their positions."""
+        shapes.topk(shape_of(self), k, axis)
+        axis = shapes.normalize_axis(shape_of(self), axis)
+        positions: AnyConstant = push_unary(
+            "topk", lambda x: slice_axis(_order(x, axis, largest), axis, range(k)), self
+        )
+        return push_unary("topk", take_along, self, positions._cell.get(), axis), positions
+
+
+def _running_sums(x: Value, axis: int) -> Value:
+    last = len(x.shape) - 1
+    return move_axis(sequences.cumsum(move_axis(x, axis, last)), last, axis)
+
+
+def _order(x: Value, axis: int, descending: bool) -> Value:
+    last = len(x.shape) - 1
+    return move_axis(sequences.argsort(move_axis(x, axis, last), bool(descending)), last, axis)
