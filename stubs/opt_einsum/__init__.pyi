@@ -1,0 +1,3 @@
+def contract_path(
+    subscripts: str, *operands: tuple[int, ...], shapes: bool
+) -> tuple[list[tuple[int, ...]], object]: ...
