@@ -3,6 +3,8 @@
 from mushin_py._dtypes import DType, float32, float64, int32, int64
 from mushin_py._dtypes import boolean as bool
 from mushin_py._errors import CheckpointError, DeviceError, DTypeError, JitError, MushinError, ShapeError
+from mushin_py._runtime.devices import Device
+from mushin_py._runtime.session import device, use_device
 from mushin_py._tensor import Constant, TapeNode, Tensor, Variable
 from mushin_py._tensor.constructors import arange, eye, full, linspace, ones, ones_like, zeros, zeros_like
 from mushin_py._tensor.elementwise import maximum, minimum, where
@@ -17,6 +19,7 @@ __all__ = [
     "Constant",
     "DType",
     "DTypeError",
+    "Device",
     "DeviceError",
     "Dim",
     "JitError",
@@ -29,6 +32,7 @@ __all__ = [
     "bool",
     "categorical",
     "concat",
+    "device",
     "einsum",
     "eye",
     "float32",
@@ -49,6 +53,7 @@ __all__ = [
     "scatter_add",
     "seed",
     "stack",
+    "use_device",
     "where",
     "zeros",
     "zeros_like",

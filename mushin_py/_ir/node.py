@@ -95,14 +95,18 @@ class Node:
         #: Not part of the structure: the elements of data, or the number in a scalar.
         self.payload = payload
         self.serial = next(_serials)
-        #: The runtime has been over this node before; see `_runtime.realize`.
-        self.seen = False
+        #: How many times it has been computed on the way to something else, without being stored.
+        self.seen = 0
         depth = 0
         for source in sources:
             if source.depth > depth:
                 depth = source.depth
         #: The longest chain of pending nodes that ends here.
         self.depth: int = depth + 1 if sources else 0
+
+    def become(self, payload: Any, strides: Shape | None) -> None:
+        """Turn into data. Python runs no signal handler within one plain assignment."""
+        self.sources, self.kind, self.payload, self.argument, self.depth = (), "data", payload, strides, 0
 
 
 def number_text(number: float, dtype: DType) -> str:
@@ -145,13 +149,16 @@ def reduce(source: Node, reducer: Reducer, axes: Shape) -> Node:
     return Node("reduce", (source,), shape, source.dtype, (reducer, axes))
 
 
-def contract(left: Node, right: Node, labels: Labels, multiply: Formula, total: Reducer) -> Node:
-    """Sum the products over the labels that the result lacks."""
+def contract(left: Node, right: Node, labels: Labels, total: Reducer) -> Node:
+    """Sum the products over the labels that the result lacks.
+
+    There must be something to sum, and only one operand may have the result's last axis longer than 1.
+    """
     sizes = dict(zip(labels[0] + labels[1], left.shape + right.shape, strict=True))
     shape = tuple([sizes[label] for label in labels[2]])
     if math.prod(sizes.values()) == 0:
         return literal(0, left.dtype, shape)
-    return Node("contract", (left, right), shape, left.dtype, (labels, multiply, total))
+    return Node("contract", (left, right), shape, left.dtype, (labels, total))
 
 
 def gather(source: Node, rows: Node) -> Node:

@@ -8,12 +8,13 @@ batch, are each a single product, and no operand is ever transposed in memory.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from mushin_py._ir import node as ir
-from mushin_py._ir.node import Labels, Node
+from mushin_py._ir.node import Labels, Node, Shape
 from mushin_py._primitives.elementwise import accumulate, multiply
-from mushin_py._primitives.structure import summation
-from mushin_py._tape.value import Primitive, Value
+from mushin_py._primitives.structure import permute, reduce_sum, reshape, summation
+from mushin_py._tape.value import Primitive, Value, lowering
 
 
 class Bilinear(Primitive):
@@ -32,6 +33,24 @@ class Bilinear(Primitive):
         return sum(varying) == 1
 
 
+@lru_cache(4096)
+def _is_matrix_product(labels: Labels, left: Shape, right: Shape) -> bool:
+    """Whether there are rows, columns and a sum, with the columns last."""
+    first, second = (
+        {label for label, size in zip(own, shape, strict=True) if size > 1}
+        for own, shape in zip(labels, (left, right), strict=False)
+    )
+    kept = [label for label in labels[2] if label in first | second]
+    summed = first.difference(kept)
+    return bool(summed and first - second and second - first) and kept[-1] in first ^ second
+
+
+def _aligned(value: Value, labels: Shape, space: Shape) -> Value:
+    """`value` with its axes where `space` has their labels, ready to broadcast."""
+    ordered = permute(value, tuple([labels.index(label) for label in space if label in labels]))
+    return reshape(ordered, tuple([value.shape[labels.index(at)] if at in labels else 1 for at in space]))
+
+
 class _Contract(Bilinear):
     def __call__(self, left: Value, right: Value, labels: Labels) -> Value:
         """Each label is in two or three of the lists, at most once in each, and always of one length.
@@ -42,7 +61,14 @@ class _Contract(Bilinear):
 
     def lower(self, parameter: Labels, *nodes: Node) -> Node:
         left, right = nodes
-        return ir.contract(left, right, parameter, multiply.formula(left.dtype), summation(left.dtype))
+        if _is_matrix_product(parameter, left.shape, right.shape):
+            return ir.contract(left, right, parameter, summation(left.dtype))
+        # No element is used often enough to be worth packing: multiply and add, which fuses freely.
+        kept = parameter[2]
+        space = (*kept, *[label for label in parameter[0] if label not in kept])
+        terms = multiply(*[_aligned(lowering(node), parameter[at], space) for at, node in enumerate(nodes)])
+        total = reduce_sum(terms, tuple(range(len(kept), len(space))))
+        return reshape(total, total.shape[: len(kept)]).node
 
     def transpose(self, result: Value, cotangent: Value, position: int) -> Value:
         labels, other = result.parameter, 1 - position

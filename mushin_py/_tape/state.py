@@ -33,6 +33,8 @@ class Recorder(Protocol):
 
 class _ThreadState(threading.local):
     recorder: Recorder | None = None
+    #: A method of a model that is frozen for inference is running, so dropout is off.
+    inference = False
 
 
 current = _ThreadState()

@@ -1,0 +1,283 @@
+"""Print the parts of a kernel that every template shares: its signature, and its stages' steps."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from string import Template
+from typing import NamedTuple
+
+from mushin_py._compiler import vectors
+from mushin_py._compiler.access import Access
+from mushin_py._compiler.stage import Buffer, Stage, Step
+from mushin_py._dtypes import DType, boolean, float32, float64, int32, int64
+from mushin_py._ir.node import Formula
+
+REGISTER = {float32: "float", float64: "double", int32: "int", int64: "long", boolean: "int"}
+MEMORY = {**REGISTER, boolean: "uchar"}
+
+
+class Kernel(NamedTuple):
+    name: str
+    source: str
+    #: Functions that the source calls. Kernels in one program share them.
+    helpers: tuple[str, ...] = ()
+    #: The name of the user's operation that it came from, if any.
+    foreign: str | None = None
+
+
+class Launch(NamedTuple):
+    """A kernel takes its buffers, and then one more that holds `sizes` as longs."""
+
+    kernel: Kernel
+    buffers: tuple[int, ...]
+    written: frozenset[int]
+    sizes: tuple[int, ...]
+    groups: int
+    group_size: int
+
+
+def fill(template: str, **parts: object) -> str:
+    """Fill in a template. Those parts that are lists are lines."""
+    texts = {name: "\n".join(part) if isinstance(part, list) else part for name, part in parts.items()}
+    return Template(template).substitute(texts)
+
+
+class Printer:
+    """One kernel in the making. Sizes go through `size`, so that the source holds none of them."""
+
+    def __init__(
+        self, buffers: Sequence[Buffer], extents: Sequence[int], lanes: int, vector: int | None
+    ) -> None:
+        self._buffers = buffers
+        self.extents = extents
+        self.lanes = lanes
+        #: The loop that lanes run along. A template names its variables i0, i1 and so on, and keeps
+        #: the number of steps left along this one in `count`.
+        self._vector = vector
+        self._pointers: dict[int, str] = {}
+        self._written: set[int] = set()
+        self._sizes: dict[str, int] = {}
+        self._addresses: dict[tuple[object, Access], str] = {}
+        self._helpers: dict[str, None] = {}
+        self._values = 0
+        #: Steps that have been printed and are still in scope, and those among them that all lanes share.
+        self.known: dict[object, str] = {}
+        self._uniform: set[str] = set()
+
+    def size(self, value: int, name: str | None = None) -> str:
+        name = name or f"s{len(self._sizes)}"
+        self._sizes[name] = value
+        return name
+
+    def extent(self, loop: int) -> str:
+        return self.size(self.extents[loop], f"n{loop}")
+
+    def pointer(self, buffer: int, name: str | None = None, written: bool = False) -> str:
+        if written:
+            self._written.add(buffer)
+        return self._pointers.setdefault(buffer, name or f"b{len(self._pointers)}")
+
+    def type(self, dtype: DType) -> str:
+        return REGISTER[dtype] + (str(self.lanes) if self.lanes > 1 else "")
+
+    def _types(self, dtype: DType) -> dict[str, str]:
+        signed = self.type(int64 if dtype.itemsize == 8 else int32)
+        lanes = str(self.lanes) if self.lanes > 1 else ""
+        return {"T": self.type(dtype), "I": signed, "U": f"u{signed}", "N": lanes, "M": MEMORY[dtype]}
+
+    def helper(self, template: str, dtype: DType) -> str:
+        """Define a function for `dtype`, and give its name."""
+        source = fill(template, **self._types(dtype))
+        self._helpers[source] = None
+        return source[: source.index("(")].split()[-1]
+
+    def literal(self, text: str, dtype: DType) -> str:
+        if not dtype.is_floating:
+            # The least integer cannot be written as the negation of a literal.
+            number = f"{int(text) + 1}L - 1" if int(text) == -(2**63) else text
+            return f"({self.type(dtype)})(({REGISTER[dtype]})({number}))"
+        value = float(text)
+        number = f"{value!r}{'f' if dtype is float32 else ''}"
+        if not math.isfinite(value):
+            number = f"({REGISTER[dtype]})" + repr(value).upper().replace("INF", "INFINITY")
+        return f"({self.type(dtype)})({number})"
+
+    def formula(self, formula: Formula, dtype: DType, operands: Sequence[tuple[str, DType]]) -> str:
+        names = dict(zip("xyz", [name for name, _ in operands], strict=False))
+        if "return" not in formula.code:
+            return fill(formula.code, **self._types(dtype), **names)
+        for called in formula.calls:
+            self.formula(called, dtype, [("x", dtype)])
+        parameters = ", ".join(
+            f"{self.type(own)} {name}" for name, (_, own) in zip(names, operands, strict=True)
+        )
+        body = Template(formula.code.strip()).safe_substitute({name: name for name in names})
+        name = self.helper(f"inline $T {formula.name}_$T({parameters}) {{\n{body}\n}}", dtype)
+        return f"{name}({', '.join(names.values())})"
+
+    def address(self, access: Access, owner: object = None, loops: Collection[int] | None = None) -> str:
+        """The address in the first lane. With `loops`, only their share of it and no offset."""
+        strides = access.strides(self.extents)
+        # Equal strides are never shared between owners: the source would depend on a coincidence.
+        name = self._addresses.setdefault((owner, access), f"a{len(self._addresses)}")
+        terms = [self.size(access.offset, name)] if loops is None else []
+        for loop, stride in enumerate(strides):
+            if stride and (loops is None or loop in loops):
+                unit = stride == 1 and loop == self._vector
+                terms.append(f"i{loop}" if unit else f"i{loop} * {self.size(stride, f'{name}_{loop}')}")
+        return " + ".join(terms) or "0"
+
+    def _lane_stride(self, access: Access, owner: object) -> str:
+        """How far apart the lanes' addresses are: "0", "1" or the name of a size."""
+        stride = 0 if self._vector is None or self.lanes == 1 else access.strides(self.extents)[self._vector]
+        return str(stride) if stride in (0, 1) else f"{self._addresses[owner, access]}_{self._vector}"
+
+    def define(self, lines: list[str], dtype: DType, code: str) -> str:
+        self._values += 1
+        lines.append(f"{self.type(dtype)} v{self._values} = {code};")
+        return f"v{self._values}"
+
+    def compute(self, lines: list[str], stage: Stage, held: Mapping[int, str]) -> str:
+        """Append a stage's steps, and give the name of its value. `held` has buffers that are in registers."""
+        names: list[str] = []
+        for step in stage.steps:
+            operands = tuple([names[operand] for operand in step.operands])
+            key = (step.kind, step.dtype, step.detail, operands, step.access)
+            if step.kind == "product" or (step.kind == "load" and step.detail in held):
+                name = "product" if step.kind == "product" else held[step.detail]
+            elif (name := self.known.get(key, "")) == "":
+                typed = [(names[operand], stage.steps[operand].dtype) for operand in step.operands]
+                code, uniform = self._code(step, typed)
+                name = self.known[key] = self.define(lines, step.dtype, code)
+                if uniform and self._uniform.issuperset(operands):
+                    self._uniform.add(name)
+            names.append(name)
+        return names[-1]
+
+    def _code(self, step: Step, operands: list[tuple[str, DType]]) -> tuple[str, bool]:
+        """The step as an expression, and whether it is the same in all lanes if its operands are."""
+        names, dtype = [name for name, _ in operands], step.dtype
+        if step.kind == "literal":
+            return self.literal(step.detail, dtype), True
+        if step.kind == "formula":
+            return self.formula(step.detail, dtype, operands), True
+        if step.kind == "mask":
+            otherwise = self.literal(step.detail, dtype)
+            if self.lanes == 1 or names[0] in self._uniform:
+                return f"{self._first(names[0])} ? {names[1]} : {otherwise}", True
+            return f"convert_{self._types(dtype)['I']}({names[0]}) != 0 ? {names[1]} : {otherwise}", True
+        assert step.access is not None
+        owner = step.buffer if step.buffer is not None else (step.kind, self._values)
+        address, stride = self.address(step.access, owner), self._lane_stride(step.access, owner)
+        if step.kind == "index":
+            code = f"({self.type(dtype)})(({REGISTER[dtype]})({address}))"
+            if stride != "0":
+                code += f" + convert_{self.type(dtype)}({vectors.LANES}) * ({REGISTER[dtype]}){stride}"
+        elif step.kind == "guard":
+            limit = self.size(step.detail)
+            code = f"({self.type(boolean)})((ulong)({address}) < (ulong){limit})"
+            if stride != "0":
+                code = f"{self.helper(vectors.IN_RANGE, boolean)}({address}, {stride}, {limit})"
+            code = " & ".join([code, *names])
+        else:
+            code = self._load(step, names, address, stride)
+        return code, stride == "0"
+
+    def _first(self, name: str) -> str:
+        return name if self.lanes == 1 else f"{name}.s0"
+
+    def _load(self, step: Step, operands: list[str], address: str, stride: str) -> str:
+        assert step.buffer is not None
+        pointer, dtype = self.pointer(step.buffer), step.dtype
+        row, guard = (operands[0], operands[1:]) if step.kind == "gather" else (None, operands)
+        shared = self.lanes == 1 or self._uniform.issuperset(operands)
+        if row is not None:
+            # Lanes past the end of a loop hold anything, and a bad index is reported only afterwards.
+            last, apart = self.size(step.detail[1] - 1), self.size(step.detail[2])
+            if not shared:
+                rows = f"clamp({row}, 0L, (long){last}) * {apart}"
+                arguments = (
+                    f"{pointer}, {address} + {rows}, {stride}, {guard[0] if guard else '(int8)1'}, count"
+                )
+                return f"{self.helper(vectors.LOAD_EACH, dtype)}({arguments})"
+            address += f" + clamp({self._first(row)}, 0L, (long){last}) * {apart}"
+        if not shared:
+            self.helper(vectors.LOAD_EACH, dtype)
+            arguments = f"{pointer}, {address}, {stride}, {guard[0]}, count"
+            return f"{self.helper(vectors.LOAD_GUARDED, dtype)}({arguments})"
+        if stride == "0":
+            code = f"({self.type(dtype)})({pointer}[{address}])"
+        elif stride == "1" and step.buffer not in self._written:
+            code = f"vload8(0, {pointer} + ({address}))"
+            code = f"convert_int8({code})" if dtype is boolean else code
+        else:
+            # What follows our own part of a buffer that this kernel writes is another item's to write.
+            code = f"{self.helper(vectors.LOAD_STRIDED, dtype)}({pointer} + ({address}), {stride}, count)"
+        return f"{self._first(guard[0])} ? {code} : {self.literal('0', dtype)}" if guard else code
+
+    def store(self, stage: Stage, value: str) -> str:
+        pointer, dtype = self.pointer(stage.buffer, written=True), self._buffers[stage.buffer].dtype
+        address, stride = (
+            self.address(stage.store, stage.buffer),
+            self._lane_stride(stage.store, stage.buffer),
+        )
+        if stride == "0":
+            return f"{pointer}[{address}] = {self._first(value)};"
+        return f"{self.helper(vectors.STORE, dtype)}({pointer} + ({address}), {stride}, count, {value});"
+
+    def finish(self, kind: str, body: str, groups: int, group_size: int = 1) -> Launch:
+        parameters = [
+            f"__global {'' if buffer in self._written else 'const '}"
+            f"{MEMORY[self._buffers[buffer].dtype]} *restrict {name}"
+            for buffer, name in self._pointers.items()
+        ]
+        # GPUs are much faster at 32-bit index arithmetic.
+        extreme = max(groups * group_size, math.prod(self.extents), *map(abs, self._sizes.values()))
+        extreme = max(extreme, *[self._buffers[buffer].size for buffer in self._pointers])
+        index = "int" if self.lanes == 1 and extreme < 2**30 else "long"
+        sizes = [f"const index_t {name} = sizes[{at}];" for at, name in enumerate(self._sizes)]
+        source = indent(
+            fill(
+                _KERNEL,
+                parameters=", ".join([*parameters, "__global const long *restrict sizes"]),
+                index=index,
+                sizes=sizes,
+                body=body.strip(),
+            )
+        )
+        helpers = tuple(map(indent, self._helpers))
+        name = kernel_name(kind, source, helpers)
+        kernel = Kernel(name, f"__kernel void {name}{source}", helpers)
+        sizes_used = tuple(self._sizes.values())
+        return Launch(kernel, tuple(self._pointers), frozenset(self._written), sizes_used, groups, group_size)
+
+
+_KERNEL = """($parameters) {
+typedef $index index_t;
+$sizes
+$body
+}"""
+
+
+def kernel_name(kind: str, source: str, helpers: Iterable[str] = ()) -> str:
+    digest = hashlib.blake2b("".join([*helpers, source]).encode(), digest_size=6).hexdigest()
+    return f"{re.sub('[^A-Za-z0-9]', '_', kind)[:40]}_{digest}"
+
+
+def indent(source: str) -> str:
+    lines, depth = [], 0
+    for line in filter(None, map(str.strip, source.splitlines())):
+        lines.append("    " * (depth - line.startswith("}")) + line)
+        depth += line.count("{") - line.count("}")
+    return "\n".join(lines)
+
+
+def decompose(printer: Printer, flat: str, loops: Sequence[int], name: str = "i") -> list[str]:
+    """Statements that split the variable `flat` into the variables of `loops`, and use it up."""
+    lines = []
+    for loop in reversed(loops[1:]):
+        lines.append(f"index_t {name}{loop} = {flat} % {printer.extent(loop)}; {flat} /= n{loop};")
+    return [*lines, *[f"index_t {name}{loop} = {flat};" for loop in loops[:1]]]

@@ -1,0 +1,120 @@
+"""A plan whose kernels are compiled: running it is only allocating, setting arguments and launching."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mushin_py._compiler.plan import make_plan
+from mushin_py._compiler.printer import Launch
+from mushin_py._compiler.target import PADDING
+from mushin_py._dtypes import float64
+from mushin_py._errors import DeviceError
+from mushin_py._ir.node import NO_FAULT
+from mushin_py._ir.program import Program
+from mushin_py._runtime.session import DeviceBuffer, Session
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+#: A long plan waits for the device after each so many launches.
+_LAUNCHES_PER_RUN = 256
+
+
+class Executable:
+    def __init__(self, program: Program, session: Session) -> None:
+        if not session.has_float64 and any(instruction[3] is float64 for instruction in program.instructions):
+            raise DeviceError(f"{session.device.name} has no float64: use float32, or another device")
+        self.session = session
+        self.plan = plan = make_plan(program, session.target)
+        sizes = [buffer.size * buffer.dtype.itemsize + PADDING for buffer in plan.buffers]
+        made = frozenset[int]().union(*[launch.written for launch, _ in plan.launches])
+        self._largest = max([sizes[buffer] for buffer in made], default=0)
+        self._peak = in_use = 0
+        for launch, released in plan.launches:
+            in_use += sum(sizes[buffer] for buffer in launch.written)
+            self._peak = max(self._peak, in_use)
+            in_use -= sum(sizes[buffer] for buffer in released if buffer in made)
+        session.reserve(self._peak, self._largest)
+        session.build(launch.kernel for launch, _ in plan.launches)
+        self._steps = [
+            (
+                launch,
+                session.kernels[launch.kernel.name],
+                [(buffer, sizes[buffer]) for buffer in launch.written],
+                list(enumerate(launch.buffers)),
+                session.upload(np.array([*launch.sizes, 0], np.int64)),
+                (launch.groups * launch.group_size,),
+                (launch.group_size,),
+                [check for check in plan.checks if check[0] in launch.written],
+                released,
+            )
+            for launch, released in plan.launches
+        ]
+
+    def run(self, inputs: Sequence[DeviceBuffer], scalars: Sequence[Sequence[Any]]) -> list[DeviceBuffer]:
+        """The buffers of `plan.kept`, given those of `plan.inputs` and the numbers of `plan.scalars`.
+
+        No input is changed, so an error loses nothing. The caller holds the session's lock.
+        """
+        session, plan = self.session, self.plan
+        session.reserve(self._peak, self._largest)
+        buffers: list[DeviceBuffer] = [None] * len(plan.buffers)
+        for (_, buffer), given in zip(plan.inputs, inputs, strict=True):
+            buffers[buffer] = given
+        try:
+            with np.errstate(over="ignore"):
+                for (buffer, dtype, _), numbers in zip(plan.scalars, scalars, strict=True):
+                    buffers[buffer] = session.upload(np.array(numbers, dtype.numpy))
+            self._launch(buffers)
+        except session.cl.MemoryError as error:
+            raise MemoryError(
+                f"{session.device.name} could not allocate {self._peak:,} bytes: {error}"
+            ) from None
+        except session.cl.Error as error:
+            raise DeviceError(f"{session.device.name} failed to run a kernel: {error}") from None
+        return [buffers[kept.buffer] for kept in plan.kept]
+
+    def _launch(self, buffers: list[DeviceBuffer]) -> None:
+        session = self.session
+        allocate, enqueue, queue = session.pool.allocate, session.cl.enqueue_nd_range_kernel, session.queue
+        faults, remaining = [], len(self._steps)
+        for launch, kernel, written, arguments, sizes, everything, group, checks, released in self._steps:
+            for buffer, size in written:
+                buffers[buffer] = allocate(size)
+            set_argument = kernel.set_arg
+            for position, buffer in arguments:
+                set_argument(position, buffers[buffer])
+            set_argument(len(arguments), sizes)
+            event = enqueue(queue, kernel, everything, group)
+            # The queue is in order, so whoever gets these next will wait for this kernel.
+            for buffer in released:
+                buffers[buffer] = None
+            for buffer, message in checks:
+                fault = np.empty(1, np.int64)
+                faults.append((session.download(buffers[buffer], fault), fault, message))
+            if session.debug:
+                self._report(launch, event)
+            remaining -= 1
+            if remaining % _LAUNCHES_PER_RUN == 0:
+                queue.flush()
+                session.throttle(event)
+        for copied, fault, message in faults:
+            copied.wait()
+            if fault[0] != NO_FAULT:
+                raise IndexError(message.format(fault[0]))
+
+    def _report(self, launch: Launch, event: cl.Event) -> None:
+        event.wait()
+        microseconds = (event.profile.end - event.profile.start) / 1000
+        size = max(self.plan.buffers[buffer].size for buffer in launch.buffers)
+        if self.session.debug > 1:
+            print(*launch.kernel.helpers, launch.kernel.source, sep="\n", file=sys.stderr)
+        print(
+            f"{launch.kernel.name:<24} {microseconds:10.1f} us {launch.groups:6} groups "
+            f"{len(launch.buffers):3} buffers, the largest of {size} elements",
+            file=sys.stderr,
+        )

@@ -1,0 +1,183 @@
+"""The device in use: its queue, its memory and its compiled kernels."""
+
+from __future__ import annotations
+
+import os
+import threading
+import warnings
+from collections import deque
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy.typing as npt
+
+from mushin_py._compiler.printer import Kernel
+from mushin_py._compiler.target import PADDING, Target
+from mushin_py._errors import DeviceError
+from mushin_py._runtime import cache, devices
+from mushin_py._runtime.devices import Device
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+#: A `pyopencl.Buffer`, or one from the pool, which goes back there when it is dropped.
+DeviceBuffer: TypeAlias = Any
+
+#: Held while the graph is read or changed, and while kernels are given arguments and launched.
+lock = threading.RLock()
+
+_FLOAT64 = "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif"
+#: The pool may keep this many bytes beyond twice the most that was ever in use.
+_POOL_SLACK = 64 << 20
+#: How many runs may wait in the queue. A short queue bounds memory, and lets Ctrl-C be heard.
+_QUEUED_RUNS = 4
+
+
+class Session:
+    def __init__(self, wanted: int | str | None) -> None:
+        self.device, self.handle = devices.choose(wanted)
+        import pyopencl as cl
+        import pyopencl.tools
+
+        self.cl = cl
+        self.debug = int(os.environ.get("MUSHIN_DEBUG") or 0)
+        self.context = cl.Context([self.handle])
+        self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        on_cpu = self.device.kind == "cpu"
+        schedule = os.environ.get("MUSHIN_SCHEDULE") or ("cpu" if on_cpu else "gpu")
+        if schedule not in ("cpu", "gpu"):
+            raise DeviceError(f"MUSHIN_SCHEDULE must be cpu or gpu, not {schedule!r}")
+        self.target = Target(
+            cpu=schedule == "cpu",
+            cores=self.handle.max_compute_units,
+            local_memory=self.handle.local_mem_size,
+            work_group_size=min(self.handle.max_work_group_size, self.handle.max_work_item_sizes[0]),
+            arguments=self.handle.max_parameter_size // 8,
+        )
+        self.has_float64 = bool(self.handle.double_fp_config)
+        self._largest_buffer, self._memory = self.handle.max_mem_alloc_size, self.handle.global_mem_size
+        # Without ALLOC_HOST_PTR a CPU driver allocates at first use, where failure is a crash.
+        flags = cl.mem_flags.READ_WRITE | (cl.mem_flags.ALLOC_HOST_PTR if on_cpu else 0)
+        self.pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.queue, flags))
+        self._copy_flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        self._most_in_use = 0
+        self._queued: deque[cl.Event] = deque()
+        self.kernels: dict[str, cl.Kernel] = {}
+
+    def upload(self, array: npt.NDArray[Any]) -> DeviceBuffer:
+        """A buffer holding a copy of `array`. It does not wait for the queue."""
+        if array.nbytes > self._largest_buffer:
+            self.reserve(array.nbytes, array.nbytes)
+        return self.cl.Buffer(self.context, self._copy_flags, hostbuf=array)
+
+    def download(self, buffer: DeviceBuffer, array: npt.NDArray[Any]) -> cl.Event:
+        """Start copying into `array`."""
+        event: cl.Event = self.cl.enqueue_copy(self.queue, array, buffer, is_blocking=False)
+        return event
+
+    def reserve(self, total: int, largest: int) -> None:
+        """Make sure that `total` more bytes fit, of which `largest` are one buffer."""
+        pool = self.pool
+        in_use = pool.active_bytes + total
+        if largest > self._largest_buffer:
+            raise MemoryError(
+                f"cannot allocate a tensor of {largest - PADDING:,} bytes: the most that {self.device.name} "
+                f"allows is {self._largest_buffer:,}"
+            )
+        if in_use > self._memory:
+            raise MemoryError(
+                f"cannot allocate {total:,} more bytes: {self.device.name} has {self._memory:,}, "
+                f"and {pool.active_bytes:,} are in use"
+            )
+        self._most_in_use = max(self._most_in_use, in_use)
+        if pool.managed_bytes > min(2 * self._most_in_use + _POOL_SLACK, self._memory - total):
+            pool.free_held()
+
+    def throttle(self, event: cl.Event) -> None:
+        """Note the end of a run, and wait for an earlier one if we are far ahead of the device."""
+        self._queued.append(event)
+        if len(self._queued) > _QUEUED_RUNS:
+            self._queued.popleft().wait()
+
+    def build(self, kernels: Iterable[Kernel]) -> None:
+        """Compile those that are new. Ours share one program, since each program has a high fixed cost."""
+        new = {kernel.name: kernel for kernel in kernels if kernel.name not in self.kernels}
+        own = [kernel for kernel in new.values() if kernel.foreign is None]
+        for batch in [own, *[[kernel] for kernel in new.values() if kernel.foreign is not None]]:
+            if batch:
+                self._build_program(batch)
+
+    def _build_program(self, kernels: list[Kernel]) -> None:
+        cl = self.cl
+        helpers = dict.fromkeys(helper for kernel in kernels for helper in kernel.helpers)
+        source = "\n\n".join(
+            [_FLOAT64, *[f"static {helper}" for helper in helpers], *[k.source for k in kernels]]
+        )
+        try:
+            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+                program = cl.Program(self.context, source).build(
+                    ["-w"], cache_dir=str(cache.folder() / "programs")
+                )
+        except cl.Error as error:
+            what = f"the kernel of {kernels[0].foreign!r}" if kernels[0].foreign is not None else "a kernel"
+            raise DeviceError(f"{self.device.name} cannot compile {what}: {error}") from None
+        self.kernels.update({kernel.name: cl.Kernel(program, kernel.name) for kernel in kernels})
+
+
+_current: Session | None = None
+_forked = False
+
+
+def current() -> Session:
+    """The session, which begins when the first value is computed."""
+    global _current
+    if _current is None:
+        with lock:
+            _current = _current or _begin(os.environ.get("MUSHIN_DEVICE") or None)
+    return _current
+
+
+def _begin(wanted: int | str | None) -> Session:
+    refuse_if_forked()
+    return Session(wanted)
+
+
+def refuse_if_forked() -> None:
+    if _forked:
+        raise DeviceError(
+            "OpenCL cannot be used in a process that was forked after its parent began to use it: start "
+            'processes with multiprocessing.get_context("spawn")'
+        )
+
+
+def _after_fork() -> None:
+    global _current, _forked
+    if _current is not None:
+        # Its threads did not come along, so even releasing it could hang.
+        _abandoned.append(_current)
+        _current, _forked = None, True
+    lock.release()
+
+
+_abandoned: list[Session] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=_after_fork)
+
+
+def device() -> Device:
+    """The device in use. If none is yet, this chooses one, as computing a value would."""
+    return current().device
+
+
+def use_device(wanted: int | str) -> Device:
+    """Compute on the device with this number, or with this text in its name, kind or driver.
+
+    Tensors move over when they are next used. A device that does not work raises a DeviceError,
+    and the one in use stays so.
+    """
+    global _current
+    with lock:
+        session = _begin(wanted)
+        if _current is None or session.device != _current.device:
+            _current = session
+        return _current.device
