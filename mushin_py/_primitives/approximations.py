@@ -77,3 +77,13 @@ SIGMOID = Formula(
     cost=20,
     calls=(EXP,),
 )
+
+
+def _guarded(name: str, near_zero: str) -> Formula:
+    # PoCL's vector versions go wrong in a lane below 2^-7 when another lane is large, so they get none.
+    code = f"$I small = fabs($x) < 0x1p-6f;\nreturn small ? {near_zero} : {name}(small ? ($T)1 : $x);"
+    return Formula(name, code, cost=20)
+
+
+SIN = _guarded("sin", "$x * (1.0f - $x * $x * 0.166666667f)")
+COS = _guarded("cos", "1.0f - $x * $x * 0.5f")

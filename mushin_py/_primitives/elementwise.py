@@ -214,8 +214,12 @@ exp = Elementwise("exp", "exp($x)", lambda t, y, x: multiply(t, y), cost=16, sin
 expm1 = Elementwise("expm1", "expm1($x)", lambda t, y, x: multiply(t, exp(x)), cost=20)
 log: Elementwise = Elementwise("log", "log($x)", lambda t, y, x: divide(t, x), cost=20)
 log1p = Elementwise("log1p", "log1p($x)", lambda t, y, x: divide(t, add(x, 1)), cost=20)
-sin: Elementwise = Elementwise("sin", "sin($x)", lambda t, y, x: multiply(t, cos(x)), cost=20)
-cos: Elementwise = Elementwise("cos", "cos($x)", lambda t, y, x: negate(multiply(t, sin(x))), cost=20)
+sin: Elementwise = Elementwise(
+    "sin", "sin($x)", lambda t, y, x: multiply(t, cos(x)), cost=20, single=approximations.SIN
+)
+cos: Elementwise = Elementwise(
+    "cos", "cos($x)", lambda t, y, x: negate(multiply(t, sin(x))), cost=20, single=approximations.COS
+)
 tanh = Elementwise(
     "tanh",
     "fabs($x) > 20 ? copysign(($T)1, $x) : tanh($x)",
@@ -245,8 +249,8 @@ softplus = Elementwise(
 )
 
 _CONVERT = Formula("convert", "convert_$T($x)")
-# Out of range, a plain conversion to an integer is undefined.
-_SATURATE = Formula("convert", "convert_${T}_sat($x)", cost=2)
+# Out of range, a plain conversion to an integer is undefined. PoCL's saturating one mishandles NaN.
+_SATURATE = Formula("convert", "convert_${T}_sat($x == $x ? $x : 0)", cost=2)
 
 
 class _Cast(Linear):

@@ -13,7 +13,7 @@ from mushin_py._primitives.contraction import contract
 from mushin_py._primitives.movement import extract_diagonal
 from mushin_py._primitives.structure import permute, reduce_sum, reshape
 from mushin_py._tape.value import Value
-from mushin_py._tensor.arithmetic import counted
+from mushin_py._tensor.arithmetic import add, counted
 from mushin_py._tensor.base import Array, Scalar
 from mushin_py._tensor.intake import as_number, from_number
 from mushin_py._tensor.operands import checked_operand, common_dtype, converted, is_tensor, promoted
@@ -140,18 +140,24 @@ def gemm(
     factors = as_number(alpha), as_number(beta)
     if any(factor is None for factor in factors):
         raise TypeError("alpha and beta are numbers: multiply by a tensor outside gemm")
-    values = promoted((a, b, *factors) if c is None else (a, b, c, *factors))[:-2]
+    operands = (a, b) if c is None else (a, b, c)
+    # A factor takes part in choosing the type, as it would in `alpha * a`, unless it is left at 1.
+    values = promoted([*operands, *[factor for factor in factors if not _is_one(factor)]])[: len(operands)]
     addend = None if c is None else values[2].shape
     shapes.gemm(values[0].shape, values[1].shape, addend, trans_a, trans_b, reduce_batch)
     result = _scaled(matrix_product(values[0], values[1], trans_a, trans_b, reduce_batch), factors[0])
     if c is not None and factors[1] != 0:
-        result = each.add(result, _scaled(values[2], factors[1]))
+        result = add(result, _scaled(values[2], factors[1]))
     return push("gemm", result, values)
 # fmt: on
 
 
+def _is_one(factor: float) -> bool:
+    return type(factor) is int and factor == 1
+
+
 def _scaled(value: Value, factor: float) -> Value:
-    if type(factor) is int and factor == 1:
+    if _is_one(factor):
         return value
     return each.multiply(value, from_number(factor, value.dtype, value.shape))
 

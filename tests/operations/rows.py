@@ -43,6 +43,8 @@ class Row:
     elementwise: bool = False
     #: Whether NumPy says which zero the result holds.
     signed_zeros: bool = True
+    #: Far out, the result is only accurate beside 1, and not beside itself.
+    vanishing: bool = False
     #: The reference only gives the shape and the type.
     random: bool = False
 

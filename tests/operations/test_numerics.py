@@ -34,6 +34,16 @@ def test_float32_functions_are_within_4_ulp(name, reference):
     assert np.max(np.abs(actual[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))) <= 4
 
 
+@pytest.mark.parametrize("name", ["sin", "cos", "log", "log1p", "expm1", "sqrt"])
+@batched
+def test_an_element_does_not_depend_on_its_neighbours_in_a_vector(name):
+    x = np.random.default_rng(0).integers(0, 2**32, 2**16, np.uint32).view(np.float32)
+    (actual,) = yield [getattr(mu.Constant(x), name)()]
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x.astype(np.float64)).astype(np.float32)
+    assert_allclose(actual, expected, rtol=5e-7, atol=3e-45)
+
+
 @batched
 def test_bounds_keep_nan():
     x = mu.Constant([NAN, -2, 3])

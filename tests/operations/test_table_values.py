@@ -91,8 +91,7 @@ def has_awkward_floats(case):
 
 def check_awkward_floats(case, arrays, actual):
     expected = case.expect(arrays)
-    # Far out in its tail, gelu is a difference of nearly equal numbers.
-    assert_matches(actual, expected, absolute=not case.row.signed_zeros or "gelu" in case.row.call)
+    assert_matches(actual, expected, absolute=not case.row.signed_zeros or case.row.vanishing)
     if case.row.signed_zeros and expected.dtype.kind == "f":
         zeros = expected == 0
         np.testing.assert_array_equal(np.signbit(actual[zeros]), np.signbit(expected[zeros]))
