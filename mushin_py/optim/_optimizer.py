@@ -1,0 +1,137 @@
+"""What all optimizers share: groups, the learning rate, and a step that commits whole or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+from mushin_py._primitives.sources import zeros_like
+from mushin_py._tape.numbers import derive
+from mushin_py._tape.state import Cell, Stateful, commit, detached
+from mushin_py._tape.value import Value
+from mushin_py._tensor import AnyVariable, Tensor, value_of
+from mushin_py.optim._groups import ParameterGroup, checked_option, checked_options, distinct_leaves, watch
+
+Parameters: TypeAlias = Iterable[AnyVariable] | Iterable[Mapping[str, Any]]
+#: From a weight, its gradient, its moments and the number of this step (from 1), to the new weight.
+#: It replaces the moments in the dict. The step may be a LiveNumber, so nothing may branch on it.
+Update: TypeAlias = Callable[[Value, Value, dict[str, Value], Any], Value]
+
+
+class Optimizer(Stateful):
+    """The base of the optimizers, for annotations.
+
+    `params` is leaf Variables, or groups of them: dicts that hold "params", any options that differ from
+    the constructor's, and perhaps a "name".
+    """
+
+    _holds_parameters = False
+
+    def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
+        self._moment_names(checked_options(defaults))
+        # A tuple, which jit can compare whole.
+        self._defaults = tuple(defaults.items())
+        self.param_groups: list[ParameterGroup] = []
+        #: A schedule has taken the rates as its starting point.
+        self._scheduled = False
+        ordered = isinstance(params, Iterable) and not isinstance(params, Tensor | set | frozenset | Mapping)
+        listed: list[Any] = list(params) if ordered and not hasattr(params, "parameters") else []
+        grouped = bool(listed) and all(isinstance(entry, Mapping) for entry in listed)
+        for group in listed if grouped else [{"params": listed or params}]:
+            self.add_param_group(group)
+        if not any(group._parameters for group in self.param_groups):
+            raise ValueError(f"{type(self).__name__} got no parameters to train")
+
+    @classmethod
+    def _moment_names(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
+        """The statistics to keep for each parameter. Raises if the options do not go together."""
+        raise NotImplementedError
+
+    def _update(self, options: Mapping[str, Any]) -> Update:
+        raise NotImplementedError
+
+    def add_param_group(self, param_group: Mapping[str, Any]) -> None:
+        """Train more parameters from now on, such as a backbone that has just been unfrozen."""
+        defaults, given = dict(self._defaults), dict(param_group)
+        if "params" not in given:
+            raise ValueError('a parameter group must hold its parameters under "params"')
+        parameters, name = distinct_leaves(given.pop("params")), given.pop("name", None)
+        if unknown := [key for key in given if key not in defaults]:
+            raise ValueError(
+                f"{type(self).__name__} has no option {unknown[0]!r}: it has {', '.join(defaults)}"
+            )
+        if any(not set(parameters).isdisjoint(group._parameters) for group in self.param_groups):
+            raise ValueError("a parameter is in more than one group, so it is unclear which options it has")
+        self.param_groups.append(ParameterGroup(type(self), parameters, defaults | given, name))
+
+    @property
+    def lr(self) -> float:
+        """The learning rate. Setting it scales every group in proportion to its initial rate.
+
+        With several groups it is the rate of the first that began at the constructor's `lr`, or else of
+        the first that did not begin at zero.
+        """
+        rate: float = self._leading_group()["lr"]
+        return rate
+
+    @lr.setter
+    def lr(self, rate: float) -> None:
+        rate, leading = derive(checked_option, "lr", rate), self._leading_group()["initial_lr"]
+        commit(
+            {
+                group._options["lr"]: derive(_in_proportion, rate, group["initial_lr"], leading)
+                for group in self.param_groups
+            }
+        )
+
+    def _leading_group(self) -> ParameterGroup:
+        watch(self)
+        default = dict(self._defaults)["lr"]
+        moving = [group for group in self.param_groups if group["initial_lr"] != 0] or self.param_groups
+        return next((group for group in moving if group["initial_lr"] == default), moving[0])
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Clear the gradients. Without `set_to_none`, those that exist become zeros, which a step uses."""
+        watch(self)
+        changes: dict[Cell[Any], Value | None] = {}
+        for group in self.param_groups:
+            for parameter in group._parameters:
+                value = value_of(parameter)
+                assert value.gradient is not None
+                changes[value.gradient] = (
+                    None if set_to_none or not value.gradient.get() else zeros_like(value)
+                )
+        commit(changes)
+
+    def step(self) -> None:
+        """Update every parameter that has a gradient, or on an error none. The gradients stay."""
+        watch(self)
+        changes: dict[Cell[Any], Any] = {}
+        for group in self.param_groups:
+            self._step_group(group, changes)
+        commit(changes)
+
+    def _step_group(self, group: ParameterGroup, changes: dict[Cell[Any], Any]) -> None:
+        options = group._read_options()
+        update, names = self._update(options), self._moment_names(options)
+        for position, parameter in enumerate(group._parameters):
+            weight = value_of(parameter)
+            gradient = None if weight.gradient is None else weight.gradient.get()
+            if gradient is None:
+                continue
+            cells = {name: group._moments[name][position]._cell for name in names}
+            moments = {name: cell.get() for name, cell in cells.items()}
+            step = None
+            if moments:
+                step = changes[group._steps[position]] = group._steps[position].get() + 1
+            changes[parameter._cell] = detached(
+                update(detached(weight), gradient, moments, step), like=weight
+            )
+            changes.update({cell: detached(moments[name]) for name, cell in cells.items()})
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.param_groups))})"
+
+
+def _in_proportion(rate: float, initial: float, leading: float) -> float:
+    return rate if initial == leading else rate * (initial / leading)
