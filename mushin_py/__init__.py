@@ -12,6 +12,10 @@ from mushin_py._tensor.indexing import scatter_add
 from mushin_py._tensor.movement import concat, stack
 from mushin_py._tensor.products import einsum, gemm
 from mushin_py._tensor.random import categorical, rand, randint, randn, randperm, seed
+from mushin_py._transforms.batching import vmap
+from mushin_py._transforms.derivatives import grad, hvp, jvp, linearize, value_and_grad, vjp
+from mushin_py._transforms.jacobians import hessian, jacobian
+from mushin_py._transforms.transposition import linear_transpose
 from mushin_py.typing import Dim
 
 __all__ = [
@@ -39,8 +43,15 @@ __all__ = [
     "float64",
     "full",
     "gemm",
+    "grad",
+    "hessian",
+    "hvp",
     "int32",
     "int64",
+    "jacobian",
+    "jvp",
+    "linear_transpose",
+    "linearize",
     "linspace",
     "maximum",
     "minimum",
@@ -54,6 +65,9 @@ __all__ = [
     "seed",
     "stack",
     "use_device",
+    "value_and_grad",
+    "vjp",
+    "vmap",
     "where",
     "zeros",
     "zeros_like",

@@ -1,0 +1,62 @@
+"""Noticing a loop that feeds derivatives back in without freezing them, so that its tape never ends."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from mushin_py._errors import user_line
+from mushin_py._tape.value import Value, ancestors, ids, thread, tracked_inputs
+
+#: Every so many calls, look at the tape made since the last look, which adds a fixed share to their cost.
+#: A prime, so that each of the calls in a loop has its turn.
+_INTERVAL = 997
+_SUSPICIOUS = 300
+_DERIVATIVES = {"grad", "jvp", "vjp", "jacobian"}
+
+_calls = itertools.count(1)
+_last_look = 0
+_warned: set[str] = set()
+
+
+class _ThreadState(threading.local):
+    depth = 0
+
+
+_nesting = _ThreadState()
+
+
+@contextmanager
+def watched(arguments: Sequence[Value]) -> Iterator[None]:
+    """Surrounds the call of a function that is differentiated at `arguments`."""
+    # Inside another transform a long tape is what was asked for, and it ends with that transform.
+    if not _nesting.depth and not thread.scopes and next(_calls) % _INTERVAL == 0:
+        _look(arguments)
+    _nesting.depth += 1
+    try:
+        yield
+    finally:
+        _nesting.depth -= 1
+
+
+def _look(arguments: Sequence[Value]) -> None:
+    global _last_look
+    recent = ancestors(arguments, tracked_inputs, _last_look)
+    _last_look = next(ids)
+    operations = [value.operation for value in recent if value.operation is not None]
+    # The derivatives from one call share their operands.
+    calls = {operation.operands[0] for operation in operations if operation.name in _DERIVATIVES}
+    if len(calls) < _SUSPICIOUS or (place := user_line()) in _warned:
+        return
+    _warned.add(place)
+    file, _, line = place.rpartition(":")
+    warnings.warn_explicit(
+        "the tape of this argument holds hundreds of earlier derivatives, and its memory grows with every "
+        "step: unless you mean to differentiate through the whole loop, write `x = (x - step).freeze()`",
+        RuntimeWarning,
+        file,
+        int(line) if line.isdigit() else 0,
+    )

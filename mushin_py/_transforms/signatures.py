@@ -1,0 +1,14 @@
+"""The names that the transforms' signatures are written in."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias, Unpack
+
+from typing_extensions import TypeVarTuple
+
+from mushin_py._tensor import Unknown
+
+# The defaults are for lambdas, which say nothing about shapes.
+In = TypeVarTuple("In", default=Unpack[tuple[Unknown, ...]])
+Out = TypeVarTuple("Out", default=Unpack[tuple[Unknown, ...]])
+Tree: TypeAlias = tuple[Any, ...] | list[Any] | dict[Any, Any]
