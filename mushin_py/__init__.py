@@ -1,5 +1,6 @@
 """Differentiable programs whose shapes mypy checks, on fused OpenCL kernels."""
 
+from mushin_py import nn
 from mushin_py._dtypes import DType, float32, float64, int32, int64
 from mushin_py._dtypes import boolean as bool
 from mushin_py._errors import CheckpointError, DeviceError, DTypeError, JitError, MushinError, ShapeError
@@ -55,6 +56,7 @@ __all__ = [
     "linspace",
     "maximum",
     "minimum",
+    "nn",
     "ones",
     "ones_like",
     "rand",

@@ -1,0 +1,96 @@
+"""What the layers share: their type variables, the checks of their options, and their initial values."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from typing_extensions import TypeVar
+
+from mushin_py import _shapes as shapes
+from mushin_py._dtypes import DType
+from mushin_py._errors import DTypeError
+from mushin_py._primitives import elementwise as each
+from mushin_py._primitives import random
+from mushin_py._primitives.sources import from_array, leaf
+from mushin_py._primitives.structure import reshape
+from mushin_py._tape.value import Value
+from mushin_py._tensor import (
+    AnyTensor,
+    Array,
+    Result,
+    as_floating,
+    as_value,
+    from_number,
+    promoted,
+    push,
+    wrap,
+)
+from mushin_py.typing import Dim
+
+# Covariant, so that layers of different sizes can share a list.
+In = TypeVar("In", bound=Dim, covariant=True, default=Any)
+Out = TypeVar("Out", bound=Dim, covariant=True, default=Any)
+#: Where the mypy plugin keeps the other arguments of the constructor that decide the output's shape.
+Options = TypeVar("Options", covariant=True, default=Any)
+
+Input: TypeAlias = AnyTensor | Array
+#: One number for all spatial axes, or one for each.
+Sizes: TypeAlias = int | Sequence[int]
+
+
+def count(value: Any, name: str, least: int = 1) -> int:
+    """A constructor's size."""
+    try:
+        size = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} is a whole number, not {value!r}") from None
+    if size < least:
+        raise shapes.refuse(f"use {name}={size}", f"it must be at least {least}")
+    return size
+
+
+def fraction(value: float, name: str) -> float:
+    if not 0 <= value <= 1:
+        raise ValueError(f"{name} is between 0 and 1, not {value}")
+    return value
+
+
+def number(value: float, like: Value) -> Value:
+    """An option that may change between calls, in the shape and type of `like`."""
+    return from_number(value, like.dtype, like.shape)
+
+
+def integers(data: object, name: str) -> Value:
+    value = as_value(data)
+    if value.dtype.numpy.kind != "i":
+        raise DTypeError(f"{name} must be integers, not {value.dtype}: convert them with `astype(mu.int64)`")
+    return value
+
+
+def apply(name: str, function: Callable[..., Value], *operands: object) -> Result:
+    """`function` of the operands' Values, in one floating type, as one node. None stays None."""
+    values = promoted([operand for operand in operands if operand is not None], floating=True)
+    given = iter(values)
+    return push(name, function(*[None if operand is None else next(given) for operand in operands]), values)
+
+
+def shape_of(value: Value | None) -> tuple[int, ...] | None:
+    return None if value is None else value.shape
+
+
+# Draws stay pending, so those that a checkpoint replaces are never computed. They are made flat, and
+# their bounds are arguments, so that one kernel serves every layer.
+def uniform(shape: tuple[int, ...], fan_in: float, dtype: DType) -> Result:
+    """A new leaf, spread evenly within 1 / sqrt(fan_in) of zero."""
+    draws = random.uniform((math.prod(shape),), as_floating(dtype, "a layer"))
+    centred = each.subtract(each.multiply(draws, 2), 1)
+    return wrap(leaf(reshape(each.multiply(centred, number(fan_in**-0.5 if fan_in else 0, draws)), shape)))
+
+
+def filled(shape: tuple[int, ...], value: float, dtype: DType) -> Result:
+    """A new leaf with `value` everywhere. It is data from the start, as it will be after a step."""
+    return wrap(leaf(from_array(np.full(shape, value), as_floating(dtype, "a layer"))))

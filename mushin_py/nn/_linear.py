@@ -1,0 +1,82 @@
+"""Layers that are one matrix."""
+
+from __future__ import annotations
+
+from typing import Generic
+
+from mushin_py import _shapes as shapes
+from mushin_py._dtypes import FloatType, float32, int64
+from mushin_py._primitives import elementwise as each
+from mushin_py._primitives import random
+from mushin_py._primitives.contraction import contract
+from mushin_py._primitives.indexing import check_range, gather
+from mushin_py._primitives.sources import iota, leaf, scalar, stop_gradient
+from mushin_py._primitives.structure import reshape
+from mushin_py._tape.value import Value
+from mushin_py._tensor import AnyVariable, Variable, as_floating, push, value_of, wrap
+from mushin_py.nn._common import In, Input, Out, apply, count, integers, shape_of, uniform
+from mushin_py.nn._module import Module
+
+
+def affine(x: Value, weight: Value, bias: Value | None) -> Value:
+    """`x @ weight.T + bias`, as one product whatever the leading axes."""
+    shapes.linear(x.shape, weight.shape, shape_of(bias))
+    leading = tuple(range(2, len(x.shape) + 1))
+    product = contract(x, weight, ((*leading, 0), (1, 0), (*leading, 1)))
+    return product if bias is None else each.add(product, bias)
+
+
+class Linear(Module, Generic[In, Out]):
+    """`x @ weight.T + bias`: `[*, in_features]` gives `[*, out_features]`."""
+
+    weight: Variable[Out, In]
+    bias: Variable[Out] | None
+
+    def __init__(
+        self, in_features: In, out_features: Out, bias: bool = True, *, dtype: FloatType = float32
+    ) -> None:
+        self.in_features = count(in_features, "in_features", 0)
+        self.out_features = count(out_features, "out_features", 0)
+        self.weight = uniform((self.out_features, self.in_features), self.in_features, dtype)
+        self.bias = uniform((self.out_features,), self.in_features, dtype) if bias else None
+
+    def __call__(self, x: Input) -> AnyVariable:
+        return apply("linear", affine, x, self.weight, self.bias)
+
+
+class Embedding(Module, Generic[In, Out]):
+    """A table of vectors: integers `[*]` give `[*, embedding_dim]`. One out of range is an `IndexError`.
+
+    The row `padding_idx` starts as zeros, and gets no gradient.
+    """
+
+    weight: Variable[In, Out]
+
+    def __init__(
+        self,
+        num_embeddings: In,
+        embedding_dim: Out,
+        padding_idx: int | None = None,
+        *,
+        dtype: FloatType = float32,
+    ) -> None:
+        rows = self.num_embeddings = count(num_embeddings, "num_embeddings")
+        width = self.embedding_dim = count(embedding_dim, "embedding_dim")
+        if padding_idx is not None and not -rows <= padding_idx < rows:
+            raise IndexError(f"padding_idx={padding_idx} is out of range for {rows} embeddings")
+        self.padding_idx = None if padding_idx is None else padding_idx % rows
+        table = reshape(random.normal((rows * width,), as_floating(dtype, "a layer")), (rows, width))
+        if self.padding_idx is not None:
+            table = each.where(each.equal(iota(table.shape, 0), scalar(self.padding_idx, int64)), 0, table)
+        self.weight = wrap(leaf(table))
+
+    def __call__(self, indices: Input) -> AnyVariable:
+        table, rows = value_of(self.weight), integers(indices, "the indices of an Embedding")
+        shapes.embedding(rows.shape, table.shape)
+        size = table.shape[0]
+        rows = check_range(rows, 0, size, f"index {{}} is out of range for {size} embeddings")
+        result = gather(table, rows)
+        if self.padding_idx is not None:
+            padding = each.equal(reshape(rows, (*rows.shape, 1)), scalar(self.padding_idx, int64))
+            result = each.where(padding, stop_gradient(result), result)
+        return push("embedding", result, (rows, table))

@@ -1,0 +1,194 @@
+"""Modules, and their frozen forms."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+from mushin_py._errors import CheckpointError
+from mushin_py._tape.state import Stateful, current
+from mushin_py._tensor import AnyConstant, AnyTensor, AnyVariable, Variable
+from mushin_py.nn._buffer import Buffer, FrozenParameter, snapshot
+from mushin_py.nn._loading import IncompatibleKeys, load
+from mushin_py.nn._summary import summary
+from mushin_py.nn._tree import Wrapper, like, named_state, rebuilt
+
+M = TypeVar("M", bound="Module", covariant=True)
+
+
+class _Model(Stateful):
+    """What a module and a frozen one have in common."""
+
+    def named_parameters(self) -> Iterator[tuple[str, AnyVariable]]:
+        """Each leaf Variable once, under the first of its keys. Frozen submodules have none."""
+        first: dict[AnyVariable, str] = {}
+        for key, tensor in named_state(self):
+            if isinstance(tensor, Variable):
+                first.setdefault(tensor, key)
+        return iter([(key, tensor) for tensor, key in first.items()])
+
+    def parameters(self) -> Iterator[AnyVariable]:
+        """The leaf Variables in the attributes and their lists, tuples, dicts and submodules, each once."""
+        return iter([tensor for _, tensor in self.named_parameters()])
+
+    def state_dict(self) -> dict[str, AnyConstant]:
+        """A snapshot of the parameters, Buffers and frozen submodules, under PyTorch's keys."""
+        state = self._state()
+        snapshots = {tensor: tensor.freeze() for tensor in state.values()}
+        return {key: snapshots[tensor] for key, tensor in state.items()}
+
+    def load_state_dict(self, state: Mapping[str, object], strict: bool = True) -> IncompatibleKeys:
+        """Replace the values of the parameters and Buffers by the tensors or arrays in `state`.
+
+        One `CheckpointError` lists all that does not fit, and then nothing has changed. Without `strict`,
+        missing and unexpected keys are returned instead. Tied weights need only one of their keys.
+        """
+        return load(self._state(), state, strict)
+
+    def _state(self) -> dict[str, AnyTensor]:
+        state: dict[str, AnyTensor] = {}
+        for key, tensor in named_state(self):
+            if state.setdefault(key, tensor) is not tensor:
+                raise CheckpointError(f"two tensors of the model have the key {key!r}: rename one")
+        return state
+
+    def __repr__(self) -> str:
+        return summary(self)
+
+
+class Module(_Model):
+    """A model or a part of one. Set attributes in `__init__`, and define `__call__`."""
+
+    #: True in the copy that a `Frozen` holds.
+    _frozen = False
+
+    def freeze(self, inference: bool = True) -> Frozen[Self]:
+        """The model as it stands now, with Constants for parameters. This one is untouched.
+
+        For `inference`, dropout is off and BatchNorm uses its running statistics.
+        """
+        return Frozen(self, inference)
+
+    if not TYPE_CHECKING:
+
+        def __getattribute__(self, name):
+            # This is how jit learns of a module that it cannot reach from the function's names.
+            if current.recorder is not None:
+                current.recorder.watch(self)
+            return object.__getattribute__(self, name)
+
+
+class Frozen(_Model, Wrapper, Generic[M]):
+    """A copy of a module whose parameters are Constants: what `module.freeze()` returns.
+
+    It has the module's methods and attributes. A result is a Variable only if an argument is.
+    """
+
+    _module: M
+    _inference: bool
+
+    def __init__(self, module: M, inference: bool = True) -> None:
+        if not isinstance(module, Module):
+            raise TypeError(f"only an nn.Module can be frozen, not a {type(module).__name__}")
+        vars(self).update(_module=rebuilt(module, _frozen_tensor, _mark_frozen), _inference=inference)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._run(self._module, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name in ("_module", "_inference"):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        found = self._run(getattr, self._module, name)
+        if inspect.ismethod(found) or inspect.isfunction(found) or isinstance(found, functools.partial):
+            return functools.wraps(found)(functools.partial(self._run, found))
+        return found
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._run(lambda module: module[key], self._module)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._run(list, self._module))
+
+    def __len__(self) -> int:
+        return int(self._run(len, self._module))
+
+    def __bool__(self) -> bool:
+        return bool(self._module)
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name, value):
+            # On the wrapper, the module's methods would never see it.
+            setattr(self._module, name, value)
+
+    def freeze(self, inference: bool = True) -> Frozen[M]:
+        """Another copy, as this one stands now."""
+        return Frozen(self._module, inference)
+
+    def unfreeze(self) -> M:
+        """A module that can be trained, with new leaves. Submodules that were frozen apart stay so."""
+        module: M = rebuilt(self._module, _thawed_tensor, _mark_thawed)
+        return module
+
+    def _run(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        before = current.inference
+        current.inference = before or self._inference
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            current.inference = before
+        return self._resumed(result) if inspect.isgenerator(result) else self._wrapped(result, ())
+
+    def _resumed(self, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """A generator's body runs after its method has returned, and must be frozen too."""
+        resume: Callable[[Any], Any] = generator.send
+        message = None
+        while True:
+            try:
+                item = self._run(resume, message)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume, message = generator.send, (yield item)
+            except BaseException as error:
+                resume, message = generator.throw, error
+
+    def _wrapped(self, item: Any, above: tuple[int, ...]) -> Any:
+        """`item`, with each part of the copy that is in it as a Frozen, so that it is called as one."""
+        if isinstance(item, Frozen) and self._inference and not item._inference:
+            item = item._module
+        if isinstance(item, Module) and item._frozen:
+            view = object.__new__(Frozen)
+            vars(view).update(_module=item, _inference=self._inference)
+            return view
+        if not isinstance(item, list | tuple | dict) or id(item) in above:
+            return item
+        above = (*above, id(item))
+        if not isinstance(item, dict):
+            return like(item, [self._wrapped(part, above) for part in item])
+        views = {key: new for key, old in item.items() if (new := self._wrapped(old, above)) is not old}
+        return item | views if views else item
+
+
+def _frozen_tensor(tensor: AnyTensor, wrapped: bool) -> AnyTensor:
+    if isinstance(tensor, Variable):
+        return snapshot(tensor, FrozenParameter) if tensor.is_leaf else tensor.freeze()
+    return snapshot(tensor, type(tensor)) if isinstance(tensor, Buffer) else tensor
+
+
+def _thawed_tensor(tensor: AnyTensor, wrapped: bool) -> AnyTensor:
+    if isinstance(tensor, FrozenParameter) and not wrapped:
+        return tensor.unfreeze()
+    return _frozen_tensor(tensor, wrapped)
+
+
+def _mark_frozen(holder: Stateful, wrapped: bool) -> None:
+    if isinstance(holder, Module):
+        vars(holder)["_frozen"] = True
+
+
+def _mark_thawed(holder: Stateful, wrapped: bool) -> None:
+    if not wrapped:
+        vars(holder).pop("_frozen", None)

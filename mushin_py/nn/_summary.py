@@ -1,0 +1,61 @@
+"""The text of `repr(model)`."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Iterator
+
+from mushin_py._shapes import format_shape
+from mushin_py._tensor import Tensor
+from mushin_py.nn._buffer import Buffer, FrozenParameter
+from mushin_py.nn._tree import Wrapper, is_holder, is_parameter, named_state, parts
+
+
+def summary(model: object) -> str:
+    return "\n".join(_lines(model, "", (id(model),)))
+
+
+def _lines(holder: object, label: str, above: tuple[int, ...]) -> Iterator[str]:
+    inside = list(_contents(holder, "", above))
+    shapes = [f"{name} {format_shape(part.shape)}" for name, part in inside if isinstance(part, Tensor)]
+    details = "; ".join(filter(None, [", ".join(shapes), _counts(holder)]))
+    yield f"{label}{_call(holder)}{'  # ' * bool(details)}{details}"
+    for name, part in inside:
+        if not isinstance(part, Tensor):
+            yield from [f"  {line}" for line in _lines(part, f"{name}: ", (*above, id(part)))]
+
+
+def _contents(item: object, prefix: str, above: tuple[int, ...]) -> Iterator[tuple[str, object]]:
+    """The tensors and submodules of `item`, through its lists and dicts."""
+    for name, part in parts(item):
+        if id(part) in above:
+            continue
+        if is_holder(part) or is_parameter(part) or isinstance(part, Buffer):
+            yield prefix + name, part
+        else:
+            yield from _contents(part, f"{prefix}{name}.", (*above, id(part)))
+
+
+def _call(holder: object) -> str:
+    """The constructor's call, as far as attributes named after its arguments tell it."""
+    if isinstance(holder, Wrapper):
+        return f"Frozen {_call(holder._module)}"
+    arguments = []
+    for name, parameter in inspect.signature(type(holder).__init__).parameters.items():
+        value = getattr(holder, "__dict__", {}).get(name)
+        if isinstance(value, tuple) and value and all(isinstance(size, int) for size in value):
+            value = value[0] if len(set(value)) == 1 and name != "normalized_shape" else list(value)
+        elif not isinstance(value, int | float | str):
+            continue
+        if value != parameter.default:
+            arguments.append(f"{name}={value!r}")
+    return f"{type(holder).__name__}({', '.join(arguments)})"
+
+
+def _counts(holder: object) -> str:
+    tensors = {tensor for _, tensor in named_state(holder)}
+    trained = sum(math.prod(tensor.shape) for tensor in tensors if not isinstance(tensor, Buffer))
+    frozen = sum(math.prod(tensor.shape) for tensor in tensors if isinstance(tensor, FrozenParameter))
+    counts = {"parameter": trained, "frozen parameter": frozen}
+    return ", ".join(f"{count:,} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count)
