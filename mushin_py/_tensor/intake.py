@@ -29,7 +29,7 @@ def as_dtype(dtype: object) -> DType:
     """One of ours, given as such or in NumPy's spelling."""
     if isinstance(dtype, DType):
         return dtype
-    name = dtype.name if isinstance(dtype, np.dtype) else getattr(dtype, "__name__", dtype)
+    name = np.dtype(dtype).name if isinstance(dtype, np.dtype | type) else dtype
     if isinstance(name, str) and name in BY_NAME:
         return BY_NAME[name]
     raise DTypeError(f"{dtype!r} is not an element type: use one of mu.{', mu.'.join(BY_NAME)}")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, Self, TypeAlias, overload
+
+import numpy as np
 
 from mushin_py import _shapes as shapes
 from mushin_py._autodiff import gradients
 from mushin_py._dtypes import DType, ExactType, FloatType
-from mushin_py._errors import DTypeError, MushinError
+from mushin_py._errors import DTypeError, JitError, MushinError, user_line
 from mushin_py._primitives.elementwise import cast
 from mushin_py._primitives.sources import from_array, leaf, literal, stop_gradient, zeros_like
 from mushin_py._tape.state import Cell, read
@@ -43,7 +45,7 @@ class Tensor(
 
     __slots__ = ()
 
-    def __init__(self) -> None:
+    def __init__(self, data: object, dtype: DType | None = None) -> None:
         raise TypeError("a Tensor is of one kind or the other: make a mu.Constant or a mu.Variable")
 
     if TYPE_CHECKING:
@@ -118,6 +120,14 @@ class Constant(Tensor[*Shape]):
         @property
         def _kind(self) -> AnyConstant: ...
         def astype(self, dtype: DType) -> Self: ...
+
+    else:
+
+        def __array_function__(self, function, types, arguments, options):
+            # Otherwise `np.mean(x)` would call our `mean` with NumPy's options. A Variable is left to fail
+            # there, since its derivative would be lost.
+            arrays = tuple(np.asarray(each) if isinstance(each, Tensor) else each for each in arguments)
+            return np.empty(0).__array_function__(function, (np.ndarray,), arrays, options)
 
 
 class TapeNode(NamedTuple):
@@ -223,14 +233,49 @@ class Variable(Tensor[*Shape]):
         __imod__ = __ipow__ = __imatmul__ = _in_place
 
 
+#: For a ufunc, the method of its first operand, and that of its second, that does the same.
+_UFUNC_METHODS: Final = {
+    "add": ("__add__", "__radd__"),
+    "subtract": ("__sub__", "__rsub__"),
+    "multiply": ("__mul__", "__rmul__"),
+    "divide": ("__truediv__", "__rtruediv__"),
+    "floor_divide": ("__floordiv__", "__rfloordiv__"),
+    "remainder": ("__mod__", "__rmod__"),
+    "power": ("__pow__", "__rpow__"),
+    "matmul": ("__matmul__", "__rmatmul__"),
+    "bitwise_and": ("__and__", "__rand__"),
+    "bitwise_or": ("__or__", "__ror__"),
+    "bitwise_xor": ("__xor__", "__rxor__"),
+    "equal": ("__eq__", "__eq__"),
+    "not_equal": ("__ne__", "__ne__"),
+    "less": ("__lt__", "__gt__"),
+    "less_equal": ("__le__", "__ge__"),
+    "greater": ("__gt__", "__lt__"),
+    "greater_equal": ("__ge__", "__le__"),
+    "absolute": ("abs", ""),
+    **{name: (name, "") for name in ("cos", "exp", "expm1", "log", "log1p", "sin", "sqrt", "square", "tanh")},
+}
+
+
 class ArrayInput(Constant[*Shape]):
     """What jit passes in the place of a NumPy array: it combines with tensors as that array would."""
 
     __slots__ = ()
 
-    # These two mean something else to NumPy.
     if not TYPE_CHECKING:
 
+        def __array_ufunc__(self, ufunc, method, *inputs, **options):
+            if method == "__call__" and not options and ufunc.__name__ in _UFUNC_METHODS:
+                own, reflected = _UFUNC_METHODS[ufunc.__name__]
+                if inputs[0] is self:
+                    return getattr(self, own)(*inputs[1:])
+                return getattr(self, reflected)(inputs[0])
+            raise JitError(
+                f"{user_line()}: np.{ufunc.__name__} cannot run on an argument of a jitted function: call it "
+                "outside, or use the operations of mu.Constant(array)"
+            )
+
+        # These two mean something else to NumPy.
         @property
         def T(self):
             return self.transpose()

@@ -96,10 +96,14 @@ def converted(operand: Checked, dtype: DType, shape: Shape = ()) -> Value:
     return from_numbers(operand, dtype)
 
 
-def promoted(operands: Sequence[object], floating: bool = False) -> list[Value]:
+def promoted(operands: Sequence[Any], floating: bool = False, as_numpy: bool = False) -> list[Value]:
     """The Values of tensors, arrays and numbers, all in the type that they are combined in."""
+    plain = kinds.Variable, kinds.Constant
+    values: list[Value] = [operand._cell.get() for operand in operands if type(operand) in plain]
+    if len(values) == len(operands) and len({value.dtype for value in values}) == 1 and not floating:
+        return values
     ready = [checked_operand(operand) for operand in operands]
-    dtype = common_dtype(ready, floating)
+    dtype = common_dtype(ready, floating, as_numpy)
     return [converted(operand, dtype) for operand in ready]
 
 

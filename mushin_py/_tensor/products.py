@@ -16,7 +16,7 @@ from mushin_py._tape.value import Value
 from mushin_py._tensor.arithmetic import add, counted
 from mushin_py._tensor.base import Array, Scalar
 from mushin_py._tensor.intake import as_number, from_number
-from mushin_py._tensor.operands import checked_operand, common_dtype, converted, is_tensor, promoted
+from mushin_py._tensor.operands import is_tensor, promoted
 from mushin_py._tensor.pushing import Result, push
 
 if TYPE_CHECKING:
@@ -94,10 +94,8 @@ def matrix_product(
 
 
 def matmul(left: object, right: object) -> Result:
-    operands = checked_operand(left), checked_operand(right)
     array = not is_tensor(left) and not is_tensor(right)
-    dtype = common_dtype(operands, as_numpy=array)
-    a, b = converted(operands[0], dtype), converted(operands[1], dtype)
+    a, b = promoted((left, right), as_numpy=array)
     shapes.matmul(a.shape, b.shape)
     return push("matmul", matrix_product(a, b), (a, b), array)
 

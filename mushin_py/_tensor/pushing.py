@@ -99,24 +99,33 @@ def push_elementwise(
 
     An `operator` between arrays is NumPy's own without jit, so its result stands for an array too.
     """
-    if type(left) is kinds.Variable or type(left) is kinds.Constant:
-        # What most of a program is made of: a floating tensor beside its like, or beside a float.
-        a = left._cell.get()
-        if a.dtype.is_floating:
-            if type(right) is float:
-                b = scalar(right, a.dtype, a.shape)
-                return push(name, function(a, b), (a, b))
-            if type(right) is kinds.Variable or type(right) is kinds.Constant:
-                b = right._cell.get()
-                if b.dtype is a.dtype:
-                    shapes.broadcast(a.shape, b.shape, name)
-                    return push(name, function(a, b), (a, b))
+    if values := _floating_pair(left, right):
+        shapes.broadcast(values[0].shape, values[1].shape, name)
+        return push(name, function(*values), values)
     first, second = checked_operand(left), checked_operand(right)
     shape = shapes.broadcast(operand_shape(first), operand_shape(second), name)
     array = operator and not is_tensor(first) and not is_tensor(second)
     dtype = common_dtype((first, second), floating, array)
     a, b = converted(first, dtype, shape), converted(second, dtype, shape)
     return push(name, function(a, b), (a, b), array)
+
+
+def _floating_pair(left: Any, right: Any) -> tuple[Value, Value] | None:
+    """The Values of what most of a program is made of: a floating tensor beside its like, or a number."""
+    plain = kinds.Variable, kinds.Constant
+    if type(left) in plain:
+        a = left._cell.get()
+        if a.dtype.is_floating:
+            if type(right) in plain:
+                b = right._cell.get()
+                return (a, b) if b.dtype is a.dtype else None
+            if type(right) in (float, int):
+                return a, scalar(float(right), a.dtype, a.shape)
+    elif type(left) in (float, int) and type(right) in plain:
+        b = right._cell.get()
+        if b.dtype.is_floating:
+            return scalar(float(left), b.dtype, b.shape), b
+    return None
 
 
 def as_tensor(data: object, like: HasValue | None = None) -> kinds.AnyTensor:

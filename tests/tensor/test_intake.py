@@ -199,6 +199,7 @@ def test_a_gradient_has_the_type_of_its_leaf():
         lambda wide, whole, x: mu.Constant(wide),
         lambda wide, whole, x: mu.maximum(wide, 0),
         lambda wide, whole, x: x[whole],
+        lambda wide, whole, x: x * np.sqrt(np.array([1.7e9 + 8]) - wide),
     ],
 )
 def test_an_array_means_the_same_under_jit(function):
@@ -206,6 +207,19 @@ def test_an_array_means_the_same_under_jit(function):
     np.testing.assert_allclose(
         mu.jit(function)(*arguments).numpy(), function(*arguments).numpy(), rtol=1e-15, strict=True
     )
+
+
+def test_numpy_cannot_compute_on_an_argument_under_jit():
+    for function in (np.arctan, np.mean):
+        with pytest.raises(mu.JitError, match=r"test_intake\.py"):
+            mu.jit(lambda array, function=function: function(array))(GRID)
+
+
+def test_numpy_functions_read_a_constant():
+    x = mu.Constant(GRID)
+    assert (np.mean(x), np.sum(x > 20), np.concatenate([x, x]).shape) == (11.5, 3, (8, 6))
+    with pytest.raises(TypeError):
+        np.sum(mu.Variable(GRID))
 
 
 def test_python_reads_a_tensor():
