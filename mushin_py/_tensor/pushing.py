@@ -5,6 +5,7 @@ Each `push_*` runs a function from Values to a Value. However many primitives th
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Final
 
@@ -31,6 +32,9 @@ class Result(Any):  # type: ignore[misc]
     """To a type checker, whichever tensor type the caller's own signature promises."""
 
 
+#: A tensor that is never stored could otherwise outgrow a kernel's index arithmetic.
+MAXIMUM_ELEMENTS: Final = 2**48
+
 #: By which operands are Variables. Any other mix with a Variable in it is "nary".
 _NODE_KINDS: Final[dict[tuple[bool, ...], str]] = {
     (True,): "unary",
@@ -42,6 +46,8 @@ _NODE_KINDS: Final[dict[tuple[bool, ...], str]] = {
 
 def wrap(value: Value, array: bool = False) -> Result:
     """A new tensor that holds `value`. With `array`, a Constant stands for a NumPy array."""
+    if math.prod(value.shape) > MAXIMUM_ELEMENTS:
+        raise shapes.refuse("make a tensor of shape {}", "it has more than 2**48 elements", value.shape)
     tensor: Any = object.__new__(
         kinds.Variable if value.tracked else kinds.ArrayInput if array else kinds.Constant
     )

@@ -159,6 +159,12 @@ def test_long_sums_do_not_stall():
 
 
 @batched
+def test_positions_beyond_32_bits():
+    last, count = yield [mu.arange(2**33)[-2:], (mu.arange(2**31 + 5) > 2).sum()]
+    assert (last.tolist(), count) == ([2**33 - 2, 2**33 - 1], 2**31 + 2)
+
+
+@batched
 def test_the_variance_of_numbers_far_from_zero():
     (actual,) = yield [mu.Constant([1e6 + 1, 1e6 + 2, 1e6 + 3]).var(ddof=1)]
     assert actual == 1

@@ -79,6 +79,7 @@ SHAPE, DTYPE = mu.ShapeError, mu.DTypeError
         ("mu.gemm(x, x.T, alpha=v)", TypeError, "alpha and beta are numbers"),
         ("mu.einsum('ij,ij', x, x.T)", SHAPE, "2 != 3 for 'i'"),
         ("mu.einsum(x, 'ij')", TypeError, "equation first"),
+        ("mu.zeros(2**25, 1) + mu.zeros(2**25)", SHAPE, "more than 2**48 elements"),
         ("mu.zeros(2, -1)", SHAPE, "negative"),
         ("mu.zeros(2, mu.float64)", TypeError, "integer"),
         ("mu.full((2,), [1, 2])", DTYPE, "not a list"),
