@@ -1,6 +1,10 @@
 """Differentiable programs whose shapes mypy checks, on fused OpenCL kernels."""
 
-from mushin_py import nn
+from mushin_py import nn, optim, testing
+from mushin_py._batches import Batches, batches
+from mushin_py._checkpoint import get_rng_state, load, load_checkpoint, save, save_checkpoint, set_rng_state
+from mushin_py._custom.kernel import Kernel
+from mushin_py._custom.op import Op
 from mushin_py._dtypes import DType, float32, float64, int32, int64
 from mushin_py._dtypes import boolean as bool
 from mushin_py._errors import CheckpointError, DeviceError, DTypeError, JitError, MushinError, ShapeError
@@ -20,6 +24,7 @@ from mushin_py._transforms.transposition import linear_transpose
 from mushin_py.typing import Dim
 
 __all__ = [
+    "Batches",
     "CheckpointError",
     "Constant",
     "DType",
@@ -28,12 +33,15 @@ __all__ = [
     "DeviceError",
     "Dim",
     "JitError",
+    "Kernel",
     "MushinError",
+    "Op",
     "ShapeError",
     "TapeNode",
     "Tensor",
     "Variable",
     "arange",
+    "batches",
     "bool",
     "categorical",
     "concat",
@@ -44,6 +52,7 @@ __all__ = [
     "float64",
     "full",
     "gemm",
+    "get_rng_state",
     "grad",
     "hessian",
     "hvp",
@@ -54,18 +63,25 @@ __all__ = [
     "linear_transpose",
     "linearize",
     "linspace",
+    "load",
+    "load_checkpoint",
     "maximum",
     "minimum",
     "nn",
     "ones",
     "ones_like",
+    "optim",
     "rand",
     "randint",
     "randn",
     "randperm",
+    "save",
+    "save_checkpoint",
     "scatter_add",
     "seed",
+    "set_rng_state",
     "stack",
+    "testing",
     "use_device",
     "value_and_grad",
     "vjp",

@@ -1,7 +1,19 @@
 """Optimizers, learning-rate schedules and gradient clipping, with PyTorch's arguments and defaults."""
 
+from mushin_py.optim import lr_scheduler
 from mushin_py.optim._algorithms import SGD, Adam, AdamW, RAdam, RMSprop
+from mushin_py.optim._clipping import clip_grad_norm_
 from mushin_py.optim._groups import ParameterGroup
 from mushin_py.optim._optimizer import Optimizer
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "ParameterGroup", "RAdam", "RMSprop"]
+__all__ = [
+    "SGD",
+    "Adam",
+    "AdamW",
+    "Optimizer",
+    "ParameterGroup",
+    "RAdam",
+    "RMSprop",
+    "clip_grad_norm_",
+    "lr_scheduler",
+]

@@ -62,6 +62,8 @@ class _Descent:
 class SGD(Optimizer):
     """Stochastic gradient descent, with momentum (plain or Nesterov's) and L2 weight decay if asked."""
 
+    _all_moments = ("momentum_buffer",)
+
     def __init__(
         self,
         params: Parameters,
@@ -120,6 +122,8 @@ class _Averages:
 class Adam(Optimizer):
     """Adam (Kingma and Ba, 2015). `weight_decay` is added to the gradient; `AdamW` decouples it."""
 
+    _all_moments = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
+
     def __init__(
         self,
         params: Parameters,
@@ -138,7 +142,7 @@ class Adam(Optimizer):
 
     @classmethod
     def _moment_names(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
-        return ("exp_avg", "exp_avg_sq", *(["max_exp_avg_sq"] if options["amsgrad"] else []))
+        return cls._all_moments if options["amsgrad"] else cls._all_moments[:2]
 
     def _update(self, options: Mapping[str, Any]) -> Update:
         descent, averages = _Descent(options), _Averages(options)
@@ -185,6 +189,8 @@ class AdamW(Adam):
 class RAdam(Optimizer):
     """Rectified Adam (Liu and others, 2020), which steps as SGD with momentum until the variance is known."""
 
+    _all_moments = ("exp_avg", "exp_avg_sq")
+
     def __init__(
         self,
         params: Parameters,
@@ -202,7 +208,7 @@ class RAdam(Optimizer):
 
     @classmethod
     def _moment_names(cls, options: Mapping[str, Any]) -> tuple[str, ...]:
-        return ("exp_avg", "exp_avg_sq")
+        return cls._all_moments
 
     def _update(self, options: Mapping[str, Any]) -> Update:
         descent, averages = _Descent(options), _Averages(options)
@@ -230,6 +236,8 @@ def _rectification(beta: float, step: int) -> float:
 
 class RMSprop(Optimizer):
     """Divides the gradient by its running root mean square, or if `centered` by its standard deviation."""
+
+    _all_moments = ("square_avg", "momentum_buffer", "grad_avg")
 
     def __init__(
         self,

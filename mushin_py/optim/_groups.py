@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mushin_py._errors import JitError
-from mushin_py._primitives.sources import literal
+from mushin_py._primitives.sources import zeros_like
 from mushin_py._tape.numbers import derive
 from mushin_py._tape.state import Cell, Stateful, commit, current
 from mushin_py._tensor import AnyConstant, AnyVariable, Tensor, Variable, is_leaf, wrap
@@ -22,6 +22,8 @@ _BETAS = ("betas.0", "betas.1")
 class Algorithm(Protocol):
     """An optimizer's class, as its groups see it."""
 
+    @property
+    def _all_moments(self) -> tuple[str, ...]: ...
     def _moment_names(self, options: Mapping[str, Any]) -> tuple[str, ...]: ...
 
 
@@ -93,6 +95,8 @@ class ParameterGroup(Stateful, Mapping[str, Any]):
         self._parameters = tuple(parameters)
         checked = checked_options({**options, "initial_lr": options["lr"]})
         self._options: dict[str, Cell[Any]] = {key: Cell(value) for key, value in checked.items()}
+        #: The rate when the first schedule was made.
+        self._base_rate: Cell[float] = Cell(checked["lr"])
         self._steps = tuple(Cell(0) for _ in parameters)
         #: By name, a running statistic for each parameter.
         self._moments: dict[str, tuple[AnyConstant, ...]] = {}
@@ -104,8 +108,10 @@ class ParameterGroup(Stateful, Mapping[str, Any]):
             if name not in self._moments:
                 if current.recorder is not None:
                     raise JitError(f"an optimizer's {name} cannot be made inside jit: set it up outside")
-                values = [parameter._cell.content for parameter in self._parameters]
-                self._moments[name] = tuple(wrap(literal(0, value.dtype, value.shape)) for value in values)
+                self._moments[name] = self._zeros()
+
+    def _zeros(self) -> tuple[AnyConstant, ...]:
+        return tuple(wrap(zeros_like(parameter._cell.content)) for parameter in self._parameters)
 
     def _read_options(self) -> dict[str, Any]:
         return {name: cell.get() for name, cell in self._options.items() if name != "initial_lr"}

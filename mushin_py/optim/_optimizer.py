@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from mushin_py._primitives.sources import zeros_like
 from mushin_py._tape.numbers import derive
 from mushin_py._tape.state import Cell, Stateful, commit, detached
 from mushin_py._tape.value import Value
-from mushin_py._tensor import AnyVariable, Tensor, value_of
+from mushin_py._tensor import AnyConstant, AnyVariable, Tensor, value_of
+from mushin_py.optim import _state
 from mushin_py.optim._groups import ParameterGroup, checked_option, checked_options, distinct_leaves, watch
 
 Parameters: TypeAlias = Iterable[AnyVariable] | Iterable[Mapping[str, Any]]
@@ -26,6 +27,8 @@ class Optimizer(Stateful):
     """
 
     _holds_parameters = False
+    #: The statistics that it keeps under some options or other.
+    _all_moments: ClassVar[tuple[str, ...]]
 
     def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
         self._moment_names(checked_options(defaults))
@@ -128,6 +131,17 @@ class Optimizer(Stateful):
                 update(detached(weight), gradient, moments, step), like=weight
             )
             changes.update({cell: detached(moments[name]) for name, cell in cells.items()})
+
+    def state_dict(self) -> dict[str, AnyConstant]:
+        """A snapshot that `mu.save` can write: PyTorch's nested keys joined by dots, as "state.0.exp_avg"."""
+        return _state.snapshot(self.param_groups)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Take over the options and moments of a `state_dict`, ours or PyTorch's.
+
+        If it does not fit, one `CheckpointError` lists every fault, and nothing changes.
+        """
+        _state.restore(self, self.param_groups, state)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.param_groups))})"

@@ -1,0 +1,72 @@
+"""Scaling gradients down together, so that one bad batch cannot throw the weights far."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from mushin_py._dtypes import float32, promote
+from mushin_py._primitives import elementwise as each
+from mushin_py._primitives.reductions import reduce_max
+from mushin_py._primitives.sources import literal, scalar
+from mushin_py._primitives.structure import reduce_sum, reshape
+from mushin_py._tape.numbers import derive
+from mushin_py._tape.state import Cell, commit, detached, read
+from mushin_py._tape.value import Value
+from mushin_py._tensor import AnyVariable, Constant, value_of, wrap
+from mushin_py.optim._groups import distinct_leaves
+
+
+def clip_grad_norm_(
+    parameters: Iterable[AnyVariable] | AnyVariable,
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+) -> Constant[()]:
+    """Scale the gradients so that their norm, as one long vector, is at most `max_norm`.
+
+    Returns the norm that they had. `norm_type` may be `math.inf`. `error_if_nonfinite` reads the norm,
+    so it cannot be used inside jit.
+    """
+    max_norm, norm_type = derive(_checked_limit, max_norm), float(norm_type)
+    if not norm_type > 0:
+        raise ValueError(f"norm_type must be above 0, not {norm_type}")
+    cells = [value_of(parameter).gradient for parameter in distinct_leaves(parameters)]
+    gradients = {cell: gradient for cell in cells if cell is not None and (gradient := cell.get())}
+    norm = _joint_norm([gradient for gradient in gradients.values() if 0 not in gradient.shape], norm_type)
+    if error_if_nonfinite and not math.isfinite(total := read(norm).item()):
+        raise FloatingPointError(f"cannot clip gradients whose norm is {total}")
+    factor = each.minimum(each.divide(scalar(max_norm, norm.dtype), each.add(norm, 1e-6)), 1)
+    changes: dict[Cell[Any], Value] = {
+        cell: detached(each.multiply(gradient, each.cast(factor, gradient.dtype)))
+        for cell, gradient in gradients.items()
+    }
+    # The norm is kept too, or reading it later would take another pass over the gradients.
+    commit({**changes, Cell(None): detached(norm)})
+    return wrap(norm)
+
+
+def _checked_limit(max_norm: float) -> float:
+    if not max_norm >= 0:
+        raise ValueError(f"max_norm must not be negative, and is {max_norm}")
+    return float(max_norm)
+
+
+def _joint_norm(values: list[Value], order: float) -> Value:
+    if not values:
+        return literal(0, float32)
+    dtype = functools.reduce(promote, [value.dtype for value in values])
+    reduce, combine = (reduce_max, each.maximum) if order == math.inf else (reduce_sum, each.add)
+    parts = []
+    for value in values:
+        terms = each.multiply(value, value) if order == 2 else each.absolute(value)
+        terms = terms if order in (1, 2, math.inf) else each.power(terms, order)
+        parts.append(each.cast(reshape(reduce(terms, tuple(range(len(value.shape)))), ()), dtype))
+    # In pairs, so that the graph stays shallow however many parameters there are.
+    while len(parts) > 1:
+        parts = [functools.reduce(combine, parts[at : at + 2]) for at in range(0, len(parts), 2)]
+    if order in (1, math.inf):
+        return parts[0]
+    return each.sqrt(parts[0]) if order == 2 else each.power(parts[0], 1 / order)
