@@ -5,7 +5,17 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from mushin_py._primitives.elementwise import accumulate, add
-from mushin_py._tape.value import Scope, Value, between
+from mushin_py._tape.value import Primitive, Scope, Value, between
+
+
+class JointPrimitive(Primitive):
+    """A primitive that finds the cotangents of all its inputs in one go."""
+
+    def transpose_jointly(
+        self, result: Value, cotangent: Value, positions: Sequence[int]
+    ) -> list[Value | None]:
+        """The cotangents of the inputs at `positions`."""
+        raise NotImplementedError
 
 
 def push_forward(tangents: Mapping[Value, Value], results: Sequence[Value]) -> list[Value | None]:
@@ -54,6 +64,8 @@ def transpose_path(
 def _transposed(value: Value, cotangent: Value, positions: list[int]) -> list[Value | None]:
     primitive = value.primitive
     assert primitive is not None
+    if positions and isinstance(primitive, JointPrimitive):
+        return primitive.transpose_jointly(value, cotangent, positions)
     if primitive.transposes or not positions:
         return [primitive.transpose(value, cotangent, position) for position in positions]
     # Linearize on stand-ins, which leaves a trace of linear primitives, and transpose that.

@@ -1,0 +1,1 @@
+"""Users' own operations, and their own kernels."""

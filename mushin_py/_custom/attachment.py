@@ -1,0 +1,122 @@
+"""The primitive that puts a derivative rule of the user's on results that were computed without one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from mushin_py._autodiff.derivatives import JointPrimitive, pull_back
+from mushin_py._autodiff.replay import replay
+from mushin_py._errors import MushinError
+from mushin_py._ir.node import Node
+from mushin_py._primitives.sources import track, zeros_like
+from mushin_py._primitives.structure import broadcast, reduce_sum, reshape
+from mushin_py._tape.value import Scope, Value, between
+
+#: From the cotangents, the outputs, the inputs and some positions among those, to the cotangents there.
+Pullback: TypeAlias = Callable[
+    [Sequence[Value], Sequence[Value], Sequence[Value], Sequence[int]], list[Value | None]
+]
+
+
+class Rule(NamedTuple):
+    name: str
+    outputs: int
+    pullback: Pullback
+
+
+class _Attach(JointPrimitive):
+    """Its inputs are all the untracked outputs, and then the operation's inputs. It gives one output."""
+
+    def __call__(self, rule: Rule, values: tuple[Value, ...]) -> list[Value]:
+        return [self.bind(values, (rule, output)) for output in range(rule.outputs)]
+
+    def lower(self, parameter: tuple[Rule, int], *nodes: Node) -> Node:
+        return nodes[parameter[1]]
+
+    def _pull(self, result: Value, cotangents: list[Value], positions: Sequence[int]) -> list[Value | None]:
+        rule: Rule = result.parameter[0]
+        # The outputs carry the rule again, so that a rule that is written in terms of them has derivatives.
+        outputs, inputs = self(rule, result.inputs), result.inputs[rule.outputs :]
+        return rule.pullback(cotangents, outputs, inputs, [at - rule.outputs for at in positions])
+
+    def transpose_jointly(
+        self, result: Value, cotangent: Value, positions: Sequence[int]
+    ) -> list[Value | None]:
+        rule, output = result.parameter
+        cotangents = [zeros_like(value) for value in result.inputs[: rule.outputs]]
+        cotangents[output] = cotangent
+        return self._pull(result, cotangents, positions)
+
+    def linearize(self, result: Value, tangents: Sequence[Value | None]) -> Value | None:
+        # The rule is a linear map of the cotangents, and forward mode is its transpose.
+        rule, output = result.parameter
+        moving = {at: tangent for at, tangent in enumerate(tangents) if tangent}
+        cotangents = [track(zeros_like(value)) for value in result.inputs[: rule.outputs]]
+        shares = self._pull(result, cotangents, list(moving))
+        seeds = [(share, tangent) for share, tangent in zip(shares, moving.values(), strict=True) if share]
+        _require_linear(rule, cotangents, [share for share, _ in seeds])
+        return pull_back(seeds, [cotangents[output]])[0]
+
+    def batch(self, result: Value, inputs: Sequence[Value], batched: Sequence[bool]) -> Value:
+        rule, output = result.parameter
+        size, count = inputs[list(batched).index(True)].shape[0], rule.outputs
+        outputs = [
+            value if has_axis else broadcast(value, (size, *value.shape))
+            for value, has_axis in zip(inputs[:count], batched, strict=False)
+        ]
+        return self.bind((*outputs, *inputs[count:]), (_batched(rule, size, batched[count:]), output))
+
+
+attach = _Attach("Op")
+
+
+def _require_linear(rule: Rule, cotangents: Sequence[Value], shares: Sequence[Value]) -> None:
+    path = between(cotangents, shares, tracked_only=True)
+    varying = {*cotangents, *path}
+    for value in path:
+        primitive = value.primitive
+        assert primitive is not None
+        # Another operation of the user's, or a jitted function, is taken at its word.
+        if not isinstance(primitive, JointPrimitive) and not primitive.is_linear(
+            value, [parent in varying for parent in value.inputs]
+        ):
+            raise MushinError(
+                f"{rule.name} has no forward mode: its backward puts the cotangent through "
+                f"`{primitive.name}`, which is not known to be linear in it"
+            )
+
+
+def _batched(rule: Rule, size: int, batched: Sequence[bool]) -> Rule:
+    """`rule` for a batch of outputs, and of those inputs that are marked. It still sees one example."""
+
+    def pullback(
+        cotangents: Sequence[Value], outputs: Sequence[Value], inputs: Sequence[Value], wanted: Sequence[int]
+    ) -> list[Value | None]:
+        substitutes: dict[Value, Value] = {}
+        with Scope(f"the backward of {rule.name} under vmap") as scope:
+
+            def example(batch: Value) -> Value:
+                stand_in = scope.placeholder(batch.shape[1:], batch.dtype, batch.tracked)
+                substitutes[stand_in] = batch
+                return stand_in
+
+            shares = rule.pullback(
+                [example(value) for value in cotangents],
+                [example(value) for value in outputs],
+                [
+                    example(value) if has_axis else value
+                    for value, has_axis in zip(inputs, batched, strict=True)
+                ],
+                wanted,
+            )
+        found = [share for share in shares if share]
+        stacked = dict(zip(found, replay(substitutes, found, batch=True), strict=True))
+
+        def gathered(share: Value, at: int) -> Value:
+            whole = stacked[share] or broadcast(share, (size, *share.shape))
+            return whole if batched[at] else reshape(reduce_sum(whole, (0,)), share.shape)
+
+        return [share and gathered(share, at) for share, at in zip(shares, wanted, strict=True)]
+
+    return rule._replace(pullback=pullback)
