@@ -53,7 +53,7 @@ def pad_with(value: Value, widths: Widths, fill: Value | float) -> Value:
     return each.where(pad(literal(1, boolean, value.shape), widths), pad(value, widths), fill)
 
 
-def _spread(value: Value, axis: int, step: int) -> Value:
+def spread(value: Value, axis: int, step: int) -> Value:
     """Put `step - 1` zeros after each element along `axis`."""
     shape = value.shape
     spaced = pad_axis(reshape(value, replaced(shape, axis, shape[axis], 1)), axis + 1, 0, step - 1)
@@ -77,7 +77,7 @@ class _Slice(Linear):
             if picked.step < 0:
                 cotangent, picked = slice_axis(cotangent, axis, range(len(picked))[::-1]), picked[::-1]
             if picked.step > 1 and len(picked) > 1:
-                cotangent = _spread(cotangent, axis, picked.step)
+                cotangent = spread(cotangent, axis, picked.step)
             widths.append((picked.start, result.inputs[0].shape[axis] - picked.start - cotangent.shape[axis]))
         return pad(cotangent, tuple(widths))
 
@@ -215,7 +215,7 @@ class _OverlapAdd(Linear):
 
     def lower(self, parameter: tuple[Window, int], *nodes: Node) -> Node:
         (axis, _, _, stride, dilation), length = parameter
-        value = _spread(lowering(nodes[0]), axis + 1, dilation)
+        value = spread(lowering(nodes[0]), axis + 1, dilation)
         # Position stride * q + r gets element stride * j + r of window q - j, for each j: an affine view.
         shape, rank = value.shape, len(value.shape)
         blocks, overlaps = -(-length // stride), -(-shape[axis + 1] // stride)

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mushin_py._dtypes import boolean
+from mushin_py._dtypes import boolean, int32
 from mushin_py._ir import node as ir
 from mushin_py._ir.node import Node, Reducer, Shape
 from mushin_py._primitives import elementwise as each
-from mushin_py._primitives.sources import scalar
-from mushin_py._primitives.structure import reduce_sum, shifted
+from mushin_py._primitives.sources import iota, scalar
+from mushin_py._primitives.structure import all_batched, reduce_sum, reshape, shifted
 from mushin_py._tape.value import Primitive, Value, lowering
 
 
@@ -117,3 +117,67 @@ log_softmax = _Composite(
 )
 #: The axes keep a length of 1.
 logsumexp = _Composite("logsumexp", _logsumexp, lambda t, y, x, axes: _weighted(t, softmax(x, axes), axes))
+
+
+def _masked_softmax(x: Value, axes: Shape) -> Value:
+    peak = reduce_max(x, axes)
+    weights = each.exp(each.subtract(x, each.where(each.equal(peak, -math.inf), 0, peak)))
+    # Any other row has a weight of 1 at its peak.
+    return each.divide(weights, each.maximum(reduce_sum(weights, axes), 1))
+
+
+#: Like `softmax`, but a row of nothing but -inf gives zeros.
+masked_softmax = _Composite("masked_softmax", _masked_softmax, softmax._derivative)
+
+
+def _at_first_max(tangent: Value, peak: Value, x: Value, axes: Shape) -> Value:
+    sizes = tuple([size if axis in axes else 1 for axis, size in enumerate(x.shape)])
+    places = reshape(iota((math.prod(sizes),), 0, int32), sizes)
+    first = reduce_min(each.where(attains(x, peak), places, np.iinfo(np.int32).max), axes)
+    return reduce_sum(each.where(each.equal(places, first), tangent, 0), axes)
+
+
+#: Like `reduce_max`, but in a tie the first element has all of the derivative.
+first_max = _Composite("first_max", reduce_max, _at_first_max)
+
+
+class _Normalize(Primitive):
+    """`(x - centre) * scale`, where those two are the statistics of `x` that `normalize` takes.
+
+    The rule for `x` holds the whole derivative, so theirs only come into higher orders.
+    """
+
+    # The linearization is a symmetric map.
+    transposes = True
+
+    def lower(self, parameter: Shape, *nodes: Node) -> Node:
+        x, scale, *centre = map(lowering, nodes)
+        return each.multiply(each.subtract(x, centre[0]) if centre else x, scale).node
+
+    def linearize(self, result: Value, tangents: Sequence[Value | None]) -> Value | None:
+        return tangents[0] and self.transpose(result, tangents[0], 0)
+
+    def transpose(self, result: Value, cotangent: Value, position: int) -> Value | None:
+        if position:
+            return None
+        (_, scale, *centre), axes = result.inputs, result.parameter
+        along = each.multiply(result, mean(each.multiply(cotangent, result), axes))
+        centred = each.subtract(cotangent, mean(cotangent, axes)) if centre else cotangent
+        return each.multiply(each.subtract(centred, along), scale)
+
+    def batch(self, result: Value, inputs: Sequence[Value], batched: Sequence[bool]) -> Value:
+        return self.bind(all_batched(inputs, batched), shifted(result.parameter))
+
+
+_normalize = _Normalize("normalize")
+
+
+def normalize(x: Value, axes: Shape, epsilon: Value, centre: Value | None) -> tuple[Value, Value]:
+    """`x - centre` over its root mean square along `axes`, and that mean square.
+
+    `centre` is `mean(x, axes)`, or None for zero.
+    """
+    centred = each.subtract(x, centre) if centre else x
+    variance = mean(each.multiply(centred, centred), axes)
+    scale = each.divide(1, each.sqrt(each.add(variance, epsilon)))
+    return _normalize.bind((x, scale, centre) if centre else (x, scale), axes), variance

@@ -19,6 +19,7 @@ from mushin_py._primitives.sources import from_array, leaf
 from mushin_py._primitives.structure import reshape
 from mushin_py._tape.value import Value
 from mushin_py._tensor import (
+    AnyConstant,
     AnyTensor,
     Array,
     Result,
@@ -36,8 +37,11 @@ In = TypeVar("In", bound=Dim, covariant=True, default=Any)
 Out = TypeVar("Out", bound=Dim, covariant=True, default=Any)
 #: Where the mypy plugin keeps the other arguments of the constructor that decide the output's shape.
 Options = TypeVar("Options", covariant=True, default=Any)
+#: A tensor whose kind and shape a layer keeps.
+Same = TypeVar("Same", bound=AnyTensor)
 
 Input: TypeAlias = AnyTensor | Array
+Fixed: TypeAlias = AnyConstant | Array
 #: One number for all spatial axes, or one for each.
 Sizes: TypeAlias = int | Sequence[int]
 
@@ -59,6 +63,11 @@ def fraction(value: float, name: str) -> float:
     return value
 
 
+def per_axis(value: Sizes, spatial: int, name: str, least: int = 0) -> tuple[int, ...]:
+    """An option such as a stride, for each spatial axis."""
+    return tuple([count(size, name, least) for size in shapes.per_axis(value, spatial, name, least)])
+
+
 def number(value: float, like: Value) -> Value:
     """An option that may change between calls, in the shape and type of `like`."""
     return from_number(value, like.dtype, like.shape)
@@ -76,6 +85,14 @@ def apply(name: str, function: Callable[..., Value], *operands: object) -> Resul
     values = promoted([operand for operand in operands if operand is not None], floating=True)
     given = iter(values)
     return push(name, function(*[None if operand is None else next(given) for operand in operands]), values)
+
+
+def scaled(x: Value, weight: Value | None, bias: Value | None, trailing: int = 0) -> Value:
+    """`x * weight + bias`, for parameters that `trailing` more axes of `x` follow."""
+    for combine, parameter in ((each.multiply, weight), (each.add, bias)):
+        if parameter is not None:
+            x = combine(x, reshape(parameter, parameter.shape + (1,) * trailing))
+    return x
 
 
 def shape_of(value: Value | None) -> tuple[int, ...] | None:

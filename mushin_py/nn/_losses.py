@@ -18,7 +18,6 @@ from mushin_py._tensor import (
     AnyConstant,
     AnyTensor,
     AnyVariable,
-    Array,
     ConstantLike,
     HasKind,
     Kind,
@@ -27,10 +26,9 @@ from mushin_py._tensor import (
     promoted,
     push,
 )
-from mushin_py.nn._common import Input, apply, fraction, integers, number, shape_of
+from mushin_py.nn._common import Fixed, Input, apply, fraction, integers, number, shape_of
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
-Fixed: TypeAlias = AnyConstant | Array
 
 
 def _reduced(losses: Value, reduction: str, weights: Value | None = None) -> Value:

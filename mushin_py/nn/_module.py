@@ -109,7 +109,8 @@ class Frozen(_Model, Wrapper, Generic[M]):
         return self._run(lambda module: module[key], self._module)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._run(list, self._module))
+        parts: list[Any] = self._run(list, self._module)
+        return iter(parts)
 
     def __len__(self) -> int:
         return int(self._run(len, self._module))

@@ -1,0 +1,325 @@
+"""Attention."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Generic, Literal, TypeAlias, overload
+
+from mushin_py import _shapes as shapes
+from mushin_py._dtypes import FloatType, boolean, float32, int32
+from mushin_py._errors import DTypeError
+from mushin_py._primitives import elementwise as each
+from mushin_py._primitives.movement import slice_axis
+from mushin_py._primitives.reductions import masked_softmax, mean
+from mushin_py._primitives.sources import iota
+from mushin_py._primitives.structure import move_axis, reshape
+from mushin_py._tape.value import Value
+from mushin_py._tensor import (
+    AnyConstant,
+    AnyTensor,
+    AnyVariable,
+    Constant,
+    Unknown,
+    Variable,
+    as_value,
+    matrix_product,
+    promoted,
+    push,
+)
+from mushin_py.nn._common import (
+    Fixed,
+    In,
+    Input,
+    Options,
+    count,
+    filled,
+    fraction,
+    integers,
+    number,
+    shape_of,
+    uniform,
+)
+from mushin_py.nn._dropout import dropped
+from mushin_py.nn._linear import Linear, affine
+from mushin_py.nn._module import Module
+
+Offset: TypeAlias = int | Constant[()] | None
+
+
+def _mask(data: Input, like: Value, name: str) -> Value:
+    mask = as_value(data)
+    if mask.dtype is boolean:
+        return mask
+    if not mask.dtype.is_floating:
+        raise DTypeError(
+            f"{name} is boolean, or floats to add to the scores, not {mask.dtype}: compare it with 0"
+        )
+    return each.cast(as_value(data, like.dtype), like.dtype)
+
+
+def _weights(
+    query: Value,
+    key: Value,
+    masks: Sequence[Value],
+    dropout_p: float,
+    is_causal: bool,
+    scale: float | None,
+    offset: Offset,
+) -> Value:
+    """How much each query takes of each key's value. A boolean mask is true where it may take any."""
+    if offset is not None and not is_causal:
+        raise ValueError("causal_offset only means something with is_causal=True")
+    scores = matrix_product(query, key, False, True)
+    scores = each.multiply(
+        scores, number(max(query.shape[-1], 1) ** -0.5 if scale is None else scale, scores)
+    )
+    for mask in masks:
+        scores = each.where(mask, scores, -math.inf) if mask.dtype is boolean else each.add(scores, mask)
+    last = len(scores.shape) - 1
+    if is_causal:
+        # The offset is an argument of the kernel, so a growing cache compiles nothing.
+        start = integers(0 if offset is None else offset, "causal_offset")
+        shapes.same(start.shape, (), "use a causal_offset {} where {} is needed")
+        ahead = each.subtract(iota(scores.shape, last, int32), iota(scores.shape, last - 1, int32))
+        scores = each.where(each.less_equal(ahead, each.cast(start, int32)), scores, -math.inf)
+    return dropped(masked_softmax(scores, (last,)), dropout_p)
+
+
+@overload
+def scaled_dot_product_attention(
+    query: AnyVariable,
+    key: Input,
+    value: Input,
+    attn_mask: Input | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    causal_offset: Offset = None,
+) -> AnyVariable: ...
+@overload
+def scaled_dot_product_attention(
+    query: Input,
+    key: AnyVariable,
+    value: Input,
+    attn_mask: Input | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    causal_offset: Offset = None,
+) -> AnyVariable: ...
+@overload
+def scaled_dot_product_attention(
+    query: Input,
+    key: Input,
+    value: AnyVariable,
+    attn_mask: Input | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    causal_offset: Offset = None,
+) -> AnyVariable: ...
+@overload
+def scaled_dot_product_attention(
+    query: Fixed,
+    key: Fixed,
+    value: Fixed,
+    attn_mask: Fixed | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    causal_offset: Offset = None,
+) -> AnyConstant: ...
+@overload
+def scaled_dot_product_attention(
+    query: Input,
+    key: Input,
+    value: Input,
+    attn_mask: Input | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    causal_offset: Offset = None,
+) -> AnyTensor: ...
+def scaled_dot_product_attention(
+    query: Input,
+    key: Input,
+    value: Input,
+    attn_mask: Input | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    causal_offset: Offset = None,
+) -> AnyTensor:
+    """`softmax(query @ key.T * scale) @ value`, where `scale` defaults to `1 / sqrt(width)`.
+
+    `[*, queries, width]`, `[*, keys, width]` and `[*, keys, out]` give `[*, queries, out]`. `attn_mask`
+    broadcasts to `[*, queries, keys]`: booleans are true where a query may attend, and floats are added to
+    the scores. A query with no key left gives zeros.
+
+    With `is_causal`, query `i` sees the keys up to `i + causal_offset`. For a cache, that offset is the
+    number of earlier keys; it must be given when the two lengths differ.
+    """
+    queries, keys, values = promoted((query, key, value), floating=True)
+    mask = None if attn_mask is None else _mask(attn_mask, queries, "attn_mask")
+    offset = None if causal_offset is None else 0
+    shapes.attention(queries.shape, keys.shape, values.shape, shape_of(mask), is_causal, offset)
+    masks = [mask] if mask else []
+    weights = _weights(queries, keys, masks, dropout_p, is_causal, scale, causal_offset)
+    result = matrix_product(weights, values, False, False)
+    return push("scaled_dot_product_attention", result, (queries, keys, values, *masks))
+
+
+class MultiheadAttention(Module, Generic[In, Options]):
+    """Attention in `num_heads` heads, between projections of the inputs and one of the output."""
+
+    in_proj_weight: Variable[Unknown, In]
+    in_proj_bias: Variable[Unknown] | None
+
+    def __init__(
+        self,
+        embed_dim: In,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        *,
+        batch_first: bool = False,
+        dtype: FloatType = float32,
+    ) -> None:
+        width = self.embed_dim = count(embed_dim, "embed_dim")
+        self.num_heads = count(num_heads, "num_heads")
+        self.head_dim: int = shapes.heads(width, self.num_heads)
+        self.dropout = fraction(dropout, "dropout")
+        self.batch_first = batch_first
+        # Glorot's bound, sqrt(6 / (width + 3 * width)).
+        self.in_proj_weight = uniform((3 * width, width), 4 * width / 6, dtype)
+        self.in_proj_bias = filled((3 * width,), 0, dtype) if bias else None
+        self.out_proj = Linear(embed_dim, embed_dim, bias=False, dtype=dtype)
+        self.out_proj.bias = filled((width,), 0, dtype) if bias else None
+
+    @overload
+    def __call__(
+        self,
+        query: Input,
+        key: Input,
+        value: Input,
+        key_padding_mask: Input | None = None,
+        *,
+        need_weights: Literal[True] = True,
+        attn_mask: Input | None = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+        causal_offset: Offset = None,
+    ) -> tuple[AnyVariable, AnyVariable]: ...
+    @overload
+    def __call__(
+        self,
+        query: Input,
+        key: Input,
+        value: Input,
+        key_padding_mask: Input | None = None,
+        *,
+        need_weights: Literal[False],
+        attn_mask: Input | None = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+        causal_offset: Offset = None,
+    ) -> tuple[AnyVariable, None]: ...
+    @overload
+    def __call__(
+        self,
+        query: Input,
+        key: Input,
+        value: Input,
+        key_padding_mask: Input | None = None,
+        *,
+        need_weights: bool,
+        attn_mask: Input | None = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+        causal_offset: Offset = None,
+    ) -> tuple[AnyVariable, AnyVariable | None]: ...
+    def __call__(
+        self,
+        query: Input,
+        key: Input,
+        value: Input,
+        key_padding_mask: Input | None = None,
+        *,
+        need_weights: bool = True,
+        attn_mask: Input | None = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+        causal_offset: Offset = None,
+    ) -> tuple[AnyVariable, AnyVariable | None]:
+        """The output, in the query's shape, and the weights `[batch, queries, keys]`.
+
+        Inputs are `[length, batch, embed_dim]`, or batch first, or have no batch. `key_padding_mask` is
+        `[batch, keys]`, and `attn_mask` is `[queries, keys]` or `[batch * num_heads, queries, keys]`. Here,
+        as in PyTorch, a boolean mask is true where attention is forbidden. `is_causal` needs no mask.
+        """
+        parameters = (self.in_proj_weight, self.out_proj.weight, self.in_proj_bias, self.out_proj.bias)
+        operands = promoted(
+            [query, key, value, *[one for one in parameters if one is not None]], floating=True
+        )
+        inputs, (in_weight, out_weight), biases = operands[:3], operands[3:5], iter(operands[5:])
+        in_bias, out_bias = (None if one is None else next(biases) for one in parameters[2:])
+        shape = shapes.multihead_attention(
+            inputs[0].shape, inputs[1].shape, inputs[2].shape, self.embed_dim, self.batch_first
+        )
+        if len(shape) == 3 and not self.batch_first:
+            inputs = [move_axis(x, 1, 0) for x in inputs]
+        queries, keys, values = self._heads(inputs, query is key is value, in_weight, in_bias)
+        offset = None if causal_offset is None else 0
+        shapes.attention(queries.shape, keys.shape, values.shape, None, is_causal, offset)
+        masks = self._masks(queries, keys, key_padding_mask, attn_mask)
+        weights = _weights(queries, keys, masks, self.dropout, is_causal, None, causal_offset)
+
+        head_axis = len(shape) - 2
+        mixed = move_axis(matrix_product(weights, values, False, False), head_axis, head_axis + 1)
+        result = affine(reshape(mixed, inputs[0].shape), out_weight, out_bias)
+        if len(shape) == 3 and not self.batch_first:
+            result = move_axis(result, 0, 1)
+        output = push("multihead_attention", result, operands + masks)
+        if not need_weights:
+            return output, None
+        if average_attn_weights:
+            weights = reshape(mean(weights, (head_axis,)), (*weights.shape[:-3], *weights.shape[-2:]))
+        return output, push("attention_weights", weights, operands + masks)
+
+    def _heads(self, inputs: list[Value], alike: bool, weight: Value, bias: Value | None) -> list[Value]:
+        """The queries, keys and values, each as `[batch, heads, length, head_dim]`."""
+        thirds = [range(part * self.embed_dim, (part + 1) * self.embed_dim) for part in range(3)]
+        last = len(inputs[0].shape) - 1
+        if alike:
+            joined = affine(inputs[0], weight, bias)
+            projected = [slice_axis(joined, last, third) for third in thirds]
+        else:
+            projected = [
+                affine(x, slice_axis(weight, 0, third), bias and slice_axis(bias, 0, third))
+                for x, third in zip(inputs, thirds, strict=True)
+            ]
+        heads = (self.num_heads, self.head_dim)
+        return [move_axis(reshape(x, (*x.shape[:-1], *heads)), last, last - 1) for x in projected]
+
+    def _masks(self, queries: Value, keys: Value, padding: Input | None, pairs: Input | None) -> list[Value]:
+        """The masks, as `_weights` takes them."""
+        batch, lengths = queries.shape[:-3], (queries.shape[-2], keys.shape[-2])
+        masks = []
+        if padding is not None:
+            mask = _mask(padding, queries, "key_padding_mask")
+            shapes.same(mask.shape, (*batch, lengths[1]), "use a key_padding_mask {} where {} is needed")
+            masks.append(reshape(mask, (*batch, 1, 1, lengths[1])))
+        if pairs is not None:
+            mask = _mask(pairs, queries, "attn_mask")
+            heads = queries.shape[:-2] if len(mask.shape) == 3 else ()
+            needed = (math.prod(heads), *lengths) if heads else lengths
+            shapes.same(mask.shape, needed, "use an attn_mask {} where {} is needed")
+            masks.append(reshape(mask, (*heads, *lengths)))
+        return [each.equal(mask, 0) if mask.dtype is boolean else mask for mask in masks]

@@ -1,0 +1,166 @@
+"""Recurrent layers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar, Generic
+
+from mushin_py import _shapes as shapes
+from mushin_py._dtypes import FloatType, float32
+from mushin_py._primitives import elementwise as each
+from mushin_py._primitives.movement import concat, slice_axis
+from mushin_py._primitives.sources import literal
+from mushin_py._primitives.structure import move_axis
+from mushin_py._tape.value import Value
+from mushin_py._tensor import AnyVariable, Result, promoted, push
+from mushin_py.nn._common import In, Input, Options, Out, count, fraction, uniform
+from mushin_py.nn._dropout import dropped
+from mushin_py.nn._linear import affine
+from mushin_py.nn._module import Module
+
+
+def _unstacked(value: Value) -> list[Value]:
+    """Each row, with a first axis of 1.
+
+    By halves, so that putting the rows' gradients together again is not quadratic in their number.
+    """
+    length = value.shape[0]
+    if length == 1:
+        return [value]
+    halves = (range(length // 2), range(length // 2, length))
+    return [row for half in halves for row in _unstacked(slice_axis(value, 0, half))]
+
+
+def _gates(value: Value, count: int) -> list[Value]:
+    last, size = len(value.shape) - 1, value.shape[-1] // count
+    return [slice_axis(value, last, range(gate * size, (gate + 1) * size)) for gate in range(count)]
+
+
+class _Recurrent(Module, Generic[In, Out, Options]):
+    _gate_count: ClassVar[int]
+    _state_count: ClassVar[int]
+
+    def __init__(
+        self,
+        input_size: In,
+        hidden_size: Out,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        *,
+        dtype: FloatType = float32,
+    ) -> None:
+        self.input_size = count(input_size, "input_size")
+        size = self.hidden_size = count(hidden_size, "hidden_size")
+        self.num_layers = count(num_layers, "num_layers")
+        self.bias = bias
+        self.batch_first = batch_first
+        self.dropout = fraction(dropout, "dropout")
+        self.bidirectional = bidirectional
+        rows, directions = self._gate_count * size, 1 + bidirectional
+        for cell, names in enumerate(self._names()):
+            width = self.input_size if cell < directions else directions * size
+            for name, shape in zip(names, [(rows, width), (rows, size), (rows,), (rows,)], strict=False):
+                setattr(self, name, uniform(shape, size, dtype))
+
+    def _names(self) -> list[list[str]]:
+        """The parameters of each layer in each direction."""
+        kinds = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")[: 4 if self.bias else 2]
+        return [
+            [f"{kind}_l{layer}{suffix}" for kind in kinds]
+            for layer in range(self.num_layers)
+            for suffix in ("", "_reverse")[: 1 + self.bidirectional]
+        ]
+
+    def _step(self, given: Value, recurrent: Value, state: Sequence[Value]) -> list[Value]:
+        """The next state, from the projections of the input and of the last output."""
+        raise NotImplementedError
+
+    def _sweep(
+        self, x: Value, state: list[Value], parameters: list[Value], backward: bool
+    ) -> tuple[Value, list[Value]]:
+        """One layer in one direction: its outputs, and its last state."""
+        input_weight, hidden_weight, *biases = parameters
+        input_bias, hidden_bias = biases if biases else (None, None)
+        order, outputs = -1 if backward else 1, []
+        # The inputs of all steps take one product.
+        for given in _unstacked(affine(x, input_weight, input_bias))[::order]:
+            state = self._step(given, affine(state[0], hidden_weight, hidden_bias), state)
+            outputs.append(state[0])
+        return concat(outputs[::order], 0), state
+
+    def _unrolled(self, name: str, x: Input, initial: Sequence[Input]) -> list[Result]:
+        """The output, then each part of the last state."""
+        names = self._names()
+        parameters = [getattr(self, name) for cell in names for name in cell]
+        operands = promoted([x, *initial, *parameters], floating=True)
+        sequence, given, remaining = (
+            operands[0],
+            operands[1 : 1 + len(initial)],
+            iter(operands[1 + len(initial) :]),
+        )
+        options = (self.input_size, self.hidden_size, self.num_layers, self.batch_first, self.bidirectional)
+        _, shape = shapes.recurrent(sequence.shape, *options, [state.shape for state in given])
+        time = int(self.batch_first and len(sequence.shape) == 3)
+        if not sequence.shape[time]:
+            raise shapes.refuse("run a recurrent layer over {}", "the sequence is empty", sequence.shape)
+        sequence = move_axis(sequence, time, 0)
+        starts = [
+            _unstacked(state) for state in given or [literal(0, sequence.dtype, shape)] * self._state_count
+        ]
+        finals: list[list[Value]] = []
+        for layer in range(self.num_layers):
+            inputs, outputs = dropped(sequence, self.dropout) if layer else sequence, []
+            for backward in (False, True)[: 1 + self.bidirectional]:
+                cell = len(finals)
+                own = [next(remaining) for _ in names[cell]]
+                output, final = self._sweep(inputs, [start[cell] for start in starts], own, backward)
+                outputs.append(output)
+                finals.append(final)
+            sequence = concat(outputs, len(shape) - 1)
+        results = [move_axis(sequence, 0, time), *[concat(parts, 0) for parts in zip(*finals, strict=True)]]
+        return [push(name, result, operands) for result in results]
+
+
+class LSTM(_Recurrent[In, Out, Options]):
+    """Long short-term memory, in `num_layers` layers with `dropout` between them."""
+
+    _gate_count, _state_count = 4, 2
+
+    def __call__(
+        self, x: Input, hx: tuple[Input, Input] | None = None
+    ) -> tuple[AnyVariable, tuple[AnyVariable, AnyVariable]]:
+        """The output `[length, batch, directions * hidden_size]`, and the last hidden and cell states.
+
+        `x` is `[length, batch, input_size]`, or batch first, or has no batch. Each state, in `hx` too, is
+        `[num_layers * directions, batch, hidden_size]`. They start as zeros without `hx`.
+        """
+        if hx is not None and not (isinstance(hx, tuple | list) and len(hx) == 2):
+            raise TypeError("the state of an LSTM is a pair: (hidden, cell)")
+        output, hidden, cell = self._unrolled("lstm", x, hx or ())
+        return output, (hidden, cell)
+
+    def _step(self, given: Value, recurrent: Value, state: Sequence[Value]) -> list[Value]:
+        admit, keep, candidate, reveal = _gates(each.add(recurrent, given), 4)
+        kept = each.multiply(each.sigmoid(keep), state[1])
+        cell = each.add(kept, each.multiply(each.sigmoid(admit), each.tanh(candidate)))
+        return [each.multiply(each.sigmoid(reveal), each.tanh(cell)), cell]
+
+
+class GRU(_Recurrent[In, Out, Options]):
+    """Gated recurrent units, in `num_layers` layers with `dropout` between them."""
+
+    _gate_count, _state_count = 3, 1
+
+    def __call__(self, x: Input, hx: Input | None = None) -> tuple[AnyVariable, AnyVariable]:
+        """The output and the last hidden state, in the shapes that `LSTM` has."""
+        output, hidden = self._unrolled("gru", x, () if hx is None else (hx,))
+        return output, hidden
+
+    def _step(self, given: Value, recurrent: Value, state: Sequence[Value]) -> list[Value]:
+        ours, theirs = _gates(given, 3), _gates(recurrent, 3)
+        reset, keep = (each.sigmoid(each.add(ours[gate], theirs[gate])) for gate in range(2))
+        candidate = each.tanh(each.add(ours[2], each.multiply(reset, theirs[2])))
+        return [each.add(candidate, each.multiply(keep, each.subtract(state[0], candidate)))]
