@@ -45,6 +45,8 @@ class Row:
     signed_zeros: bool = True
     #: Far out, the result is only accurate beside 1, and not beside itself.
     vanishing: bool = False
+    #: It groups its terms otherwise than the reference, which can decide between NaN and an infinity.
+    regrouped: bool = False
     #: The reference only gives the shape and the type.
     random: bool = False
 

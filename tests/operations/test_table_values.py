@@ -91,6 +91,8 @@ def has_awkward_floats(case):
 
 def check_awkward_floats(case, arrays, actual):
     expected = case.expect(arrays)
+    if case.row.regrouped:
+        actual, expected = (np.where(np.isinf(array), np.nan, array) for array in (actual, expected))
     assert_matches(actual, expected, absolute=not case.row.signed_zeros or case.row.vanishing)
     if case.row.signed_zeros and expected.dtype.kind == "f":
         zeros = expected == 0
