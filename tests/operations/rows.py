@@ -43,7 +43,7 @@ class Row:
     elementwise: bool = False
     #: Whether NumPy says which zero the result holds.
     signed_zeros: bool = True
-    #: Far out, the result is only accurate beside 1, and not beside itself.
+    #: A result near zero has cancelled or underflowed on the way, so it is only accurate beside 1.
     vanishing: bool = False
     #: It groups its terms otherwise than the reference, which can decide between NaN and an infinity.
     regrouped: bool = False

@@ -165,7 +165,7 @@ REDUCTIONS = [
     summing("x.sum(axis=(0, 2))", CUBES),
     summing("x.mean()", ANY, quietly(np.mean)),
     summing("x.mean(axis=-2, keepdims=True)", MATRICES, quietly(lambda x: x.mean(-2, keepdims=True))),
-    Row("x.prod()", each((), (0,), (1,), (7,), (2, 3)), regrouped=True),
+    Row("x.prod()", each((), (0,), (1,), (7,), (2, 3)), vanishing=True),
     Row("x.prod(axis=1, keepdims=True)", each((2, 0), (3, 1), (3, 5), (2, 3, 2))),
     summing("x.var(axis=0)", MATRICES, quietly(lambda x: x.var(0))),
     summing("x.std(axis=-1, ddof=1)", VECTORS, quietly(lambda x: x.std(-1, ddof=1))),
