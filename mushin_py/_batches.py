@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack, overload
+from collections.abc import Iterator, Mapping
+from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple, overload
 
 import numpy as np
-from typing_extensions import TypeVarTuple
 
 from mushin_py._dtypes import DType
 from mushin_py._errors import ShapeError
@@ -28,11 +27,17 @@ from mushin_py._tensor import (
 from mushin_py._tensor.operands import common_dtype
 
 Batch_co = TypeVar("Batch_co", covariant=True)
-if TYPE_CHECKING:
-    # The sizes after the first. An array has none that mypy knows, so it gets the default.
-    First = TypeVarTuple("First", default=Unpack[tuple[Unknown, ...]])
-    Second = TypeVarTuple("Second", default=Unpack[tuple[Unknown, ...]])
-    Third = TypeVarTuple("Third", default=Unpack[tuple[Unknown, ...]])
+# The sizes after the first.
+First = TypeVarTuple("First")
+Second = TypeVarTuple("Second")
+Third = TypeVarTuple("Third")
+
+
+class _ArrayOf(Protocol[*First]):
+    """Any array. NumPy types the values of this dict as `Any`, and so mypy infers unknown sizes."""
+
+    @property
+    def __array_interface__(self) -> Mapping[str, tuple[*First]]: ...
 
 
 class Batches(Generic[Batch_co]):
@@ -81,7 +86,7 @@ class Batches(Generic[Batch_co]):
 
 @overload
 def batches(
-    first: Tensor[Unknown, *First] | Array,
+    first: Tensor[Unknown, *First] | _ArrayOf[*First],
     /,
     *,
     batch_size: int,
@@ -91,8 +96,8 @@ def batches(
 ) -> Batches[Constant[Unknown, *First]]: ...
 @overload
 def batches(
-    first: Tensor[Unknown, *First] | Array,
-    second: Tensor[Unknown, *Second] | Array,
+    first: Tensor[Unknown, *First] | _ArrayOf[*First],
+    second: Tensor[Unknown, *Second] | _ArrayOf[*Second],
     /,
     *,
     batch_size: int,
@@ -102,9 +107,9 @@ def batches(
 ) -> Batches[tuple[Constant[Unknown, *First], Constant[Unknown, *Second]]]: ...
 @overload
 def batches(
-    first: Tensor[Unknown, *First] | Array,
-    second: Tensor[Unknown, *Second] | Array,
-    third: Tensor[Unknown, *Third] | Array,
+    first: Tensor[Unknown, *First] | _ArrayOf[*First],
+    second: Tensor[Unknown, *Second] | _ArrayOf[*Second],
+    third: Tensor[Unknown, *Third] | _ArrayOf[*Third],
     /,
     *,
     batch_size: int,

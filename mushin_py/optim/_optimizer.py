@@ -13,7 +13,7 @@ from mushin_py._tensor import AnyConstant, AnyVariable, Tensor, value_of
 from mushin_py.optim import _state
 from mushin_py.optim._groups import ParameterGroup, checked_option, checked_options, distinct_leaves, watch
 
-Parameters: TypeAlias = Iterable[AnyVariable] | Iterable[Mapping[str, Any]]
+Parameters: TypeAlias = Iterable[AnyVariable | Mapping[str, Any]]
 #: From a weight, its gradient, its moments and the number of this step (from 1), to the new weight.
 #: It replaces the moments in the dict. The step may be a LiveNumber, so nothing may branch on it.
 Update: TypeAlias = Callable[[Value, Value, dict[str, Value], Any], Value]

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -59,3 +63,30 @@ def test_in_order_and_without_the_short_batch():
 def test_bad_arguments(data, options, error, message):
     with pytest.raises(error, match=message):
         mu.batches(*data, **{"batch_size": 4} | options)
+
+
+def test_mypy_keeps_the_trailing_sizes(tmp_path):
+    source = """
+from typing import Any, Literal as L, assert_type
+import numpy as np
+import mushin_py as mu
+
+def train(images: mu.Variable[L[50], L[8], L[8]], labels: mu.Constant[L[50]]) -> None:
+    for image in mu.batches(images, batch_size=4):
+        assert_type(image, mu.Constant[Any, L[8], L[8]])
+    for _, array, label in mu.batches(images, np.zeros((50, 3)), labels, batch_size=4):
+        assert_type(array, mu.Constant[Any, *tuple[Any, ...]])
+        assert_type(label, mu.Constant[Any])
+"""
+    (tmp_path / "case.py").write_text(source)
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--follow-imports=silent",
+        "--cache-dir",
+        tmp_path,
+        tmp_path / "case.py",
+    ]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+    assert result.returncode == 0, result.stdout + result.stderr
