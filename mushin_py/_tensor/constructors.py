@@ -18,12 +18,12 @@ from mushin_py._tensor.kinds import AnyConstant, Constant, Tensor
 from mushin_py._tensor.pushing import as_tensor, wrap
 
 
-def zeros(*sizes: int, dtype: DType = float32) -> AnyConstant:
+def zeros(*sizes: int | tuple[int, ...], dtype: DType = float32) -> AnyConstant:
     """Zeros, in the shape `sizes`."""
     return wrap(literal(0, as_dtype(dtype), shapes.create(*spelled_out(sizes))))
 
 
-def ones(*sizes: int, dtype: DType = float32) -> AnyConstant:
+def ones(*sizes: int | tuple[int, ...], dtype: DType = float32) -> AnyConstant:
     """Ones, in the shape `sizes`."""
     return wrap(literal(1, as_dtype(dtype), shapes.create(*spelled_out(sizes))))
 

@@ -40,12 +40,12 @@ if TYPE_CHECKING:
 class Movement(TensorBase):
     __slots__ = ()
 
-    def assert_shape(self: HasKind[Kind], *sizes: int) -> Kind:
+    def assert_shape(self: HasKind[Kind], *sizes: int | tuple[int, ...]) -> Kind:
         """This very tensor, if its shape is `sizes`, which mypy then takes it to be."""
         shapes.assert_shape(shape_of(self), *spelled_out(sizes))
         return self  # type: ignore[return-value]
 
-    def reshape(self: HasKind[Kind], *sizes: int) -> Kind:
+    def reshape(self: HasKind[Kind], *sizes: int | tuple[int, ...]) -> Kind:
         """The same elements, in row-major order, in another shape. One size may be -1."""
         return push_unary("reshape", reshape, self, shapes.reshape(shape_of(self), *spelled_out(sizes)))
 
@@ -70,11 +70,11 @@ class Movement(TensorBase):
         """With the last two axes swapped."""
         return _transposed(self, -2, -1)
 
-    def permute(self: HasKind[Kind], *axes: int) -> Kind:
+    def permute(self: HasKind[Kind], *axes: int | tuple[int, ...]) -> Kind:
         """With axis `axes[i]` as axis `i`."""
         return push_unary("permute", permute, self, shapes.permutation(shape_of(self), spelled_out(axes)))
 
-    def broadcast_to(self: HasKind[Kind], *sizes: int) -> Kind:
+    def broadcast_to(self: HasKind[Kind], *sizes: int | tuple[int, ...]) -> Kind:
         """Repeated along new leading axes, and along those of size 1, to the shape `sizes`."""
         shape = shapes.broadcast_to(shape_of(self), *spelled_out(sizes))
         return push_unary("broadcast_to", broadcast, self, shape)

@@ -30,12 +30,12 @@ def seed(n: int) -> None:
     commit({random.seed: operator.index(n), random.draws: 0})
 
 
-def rand(*sizes: int, dtype: DType = float32) -> AnyConstant:
+def rand(*sizes: int | tuple[int, ...], dtype: DType = float32) -> AnyConstant:
     """Uniform over [0, 1), in the shape `sizes`."""
     return wrap(random.uniform(shapes.create(*spelled_out(sizes)), as_floating(dtype, "rand")))
 
 
-def randn(*sizes: int, dtype: DType = float32) -> AnyConstant:
+def randn(*sizes: int | tuple[int, ...], dtype: DType = float32) -> AnyConstant:
     """Standard normal, in the shape `sizes`."""
     return wrap(random.normal(shapes.create(*spelled_out(sizes)), as_floating(dtype, "randn")))
 

@@ -71,7 +71,11 @@ class Module(_Model):
         """
         return Frozen(self, inference)
 
-    if not TYPE_CHECKING:
+    if TYPE_CHECKING:
+        # So that the items of a list of different layers can be called.
+        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+    else:
 
         def __getattribute__(self, name):
             # This is how jit learns of a module that it cannot reach from the function's names.

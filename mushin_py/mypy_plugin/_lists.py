@@ -1,0 +1,95 @@
+"""Lists that grow by `append` and `extend`, such as a model's layers or a U-Net's skip connections.
+
+mypy fixes the type of a list at its first item, and would refuse a second of another size. Where the user
+wrote no annotation, the list's type is widened instead.
+"""
+
+from __future__ import annotations
+
+from typing import cast
+
+from mypy import nodes
+from mypy.checker import TypeChecker
+from mypy.join import join_types
+from mypy.plugin import MethodContext, MethodSigContext
+from mypy.subtypes import is_subtype
+from mypy.types import (
+    AnyType,
+    CallableType,
+    Instance,
+    Type,
+    UnionType,
+    get_proper_type,
+)
+
+from mushin_py._shapes.variadic import ANY_SHAPE, generalize
+from mushin_py.mypy_plugin._modules import MODULE
+from mushin_py.mypy_plugin._scopes import is_self
+from mushin_py.mypy_plugin._types import KINDS, PACKAGE, Translator, is_tensor, tensors_in
+
+GROWING = ("builtins.list.append", "builtins.list.extend", "builtins.list.insert")
+
+
+def _variable(ctx: MethodSigContext | MethodContext) -> tuple[nodes.Var, nodes.RefExpr, Type] | None:
+    """The name that holds the list, and the base of all that the list may come to hold."""
+    checker = cast(TypeChecker, ctx.api)
+    callee = ctx.context.callee if isinstance(ctx.context, nodes.CallExpr) else None
+    holder = callee.expr if isinstance(callee, nodes.MemberExpr) else None
+    if not isinstance(holder, nodes.RefExpr) or not isinstance(ctx.type, Instance):
+        return None
+    variable = holder.node
+    if isinstance(holder, nodes.MemberExpr) and is_self(holder.expr):
+        owner = checker.scope.enclosing_class()
+        variable = owner.names[holder.name].node if owner and holder.name in owner.names else None
+    if not isinstance(variable, nodes.Var) or not variable.is_inferred or variable.is_argument:
+        return None
+    if checker.tree.fullname.startswith(PACKAGE) or holder.fullname.rpartition(".")[0] not in (
+        "",
+        checker.tree.fullname,
+    ):
+        return None
+    item = get_proper_type(ctx.type.args[0])
+    item = get_proper_type(item.items[0]) if isinstance(item, UnionType) else item
+    if isinstance(item, Instance) and (is_tensor(item) or item.type.has_base(MODULE)):
+        types = Translator(checker)
+        return (
+            variable,
+            holder,
+            types.tensor("Tensor", ANY_SHAPE) if is_tensor(item) else types.instance(MODULE, []),
+        )
+    return None
+
+
+def accept_any_item(ctx: MethodSigContext) -> CallableType:
+    """Let any tensor into a list of tensors, and any module into a list of modules."""
+    signature = ctx.default_signature
+    if not (found := _variable(ctx)):
+        return signature
+    *others, last = map(get_proper_type, signature.arg_types)
+    is_extend = isinstance(last, Instance) and last.type.fullname == "typing.Iterable"
+    item = last.copy_modified(args=[found[2]]) if isinstance(last, Instance) and is_extend else found[2]
+    return signature.copy_modified(arg_types=[*others, item])
+
+
+def widen(ctx: MethodContext) -> Type:
+    """Make the list's type cover the new item."""
+    checker = cast(TypeChecker, ctx.api)
+    found = _variable(ctx)
+    if found and ctx.arg_types[-1] and isinstance(ctx.type, Instance):
+        variable, holder, base = found
+        old, new = ctx.type.args[0], ctx.arg_types[-1][0]
+        if not is_subtype(new, base):
+            with checker.msg.filter_errors():
+                new = checker.analyze_iterable_item_type_without_expression(new, ctx.context)[1]
+        if is_subtype(new, base) and not isinstance(get_proper_type(new), AnyType):
+            variable.type = ctx.type.copy_modified(args=[_cover(old, new, Translator(checker))])
+            checker.binder.cleanse(holder)
+    return ctx.default_return_type
+
+
+def _cover(old: Type, new: Type, types: Translator) -> Type:
+    if not any(tensors_in(old)):
+        return join_types(old, new)
+    arguments = types.size_types(generalize([types.shape(old), types.shape(new)]))
+    kinds = {tensor.type.name for one in (old, new) for tensor in tensors_in(one)}
+    return types.instance(KINDS + (kinds.pop() if len(kinds) == 1 else "Tensor"), arguments)

@@ -1,0 +1,258 @@
+"""The hooks that mypy calls, and what each kind of call is handed to."""
+
+from __future__ import annotations
+
+import sys
+import zlib
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Final, cast
+
+from mypy import nodes
+from mypy.checker import TypeChecker
+from mypy.options import Options
+from mypy.plugin import (
+    AttributeContext,
+    FunctionContext,
+    FunctionSigContext,
+    MethodContext,
+    MethodSigContext,
+    Plugin,
+    ReportConfigContext,
+)
+from mypy.types import CallableType, Instance, Overloaded, Type, UnionType, UnpackType, get_proper_type
+
+from mushin_py import _shapes as shapes
+from mushin_py._errors import ShapeError
+from mushin_py._shapes.variadic import ANY_SHAPE, at_any_rank
+from mushin_py.mypy_plugin._calls import Call
+from mushin_py.mypy_plugin._lists import GROWING, accept_any_item, widen
+from mushin_py.mypy_plugin._modules import FROZEN, frozen_attribute
+from mushin_py.mypy_plugin._reports import SHAPE_UNKNOWN, check_return, report, report_unknown
+from mushin_py.mypy_plugin._routes import find_route, is_frozen_member
+from mushin_py.mypy_plugin._scopes import Scope
+from mushin_py.mypy_plugin._signatures import Erased, Solver, erase, is_dimension
+from mushin_py.mypy_plugin._types import ANY, FORMULAS, PACKAGE, is_tensor, tensors_in, walk
+from mushin_py.mypy_plugin._values import Evaluator
+
+_FOREIGN: Final = sys.stdlib_module_names | {"numpy"}
+_TENSOR: Final = f"{PACKAGE}_tensor."
+_SHAPED: Final = (_TENSOR, f"{PACKAGE}nn.", f"{PACKAGE}_transforms.", f"{FORMULAS}.")
+
+
+class ShapePlugin(Plugin):
+    """Fills in the shape of each result, and reports the shapes that do not fit."""
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._checker: TypeChecker | None = None
+        self._scopes: dict[nodes.FuncItem | nodes.MypyFile, Scope] = {}
+        self._erased: dict[nodes.Context, Erased] = {}  # between the two hooks of a call
+        self._captured: dict[nodes.Context, list[str]] = {}
+        self._verdicts: dict[str, tuple[Type, bool]] = {}
+
+    def report_config_data(self, ctx: ReportConfigContext) -> int:
+        return _fingerprint()
+
+    def get_additional_deps(self, file: nodes.MypyFile) -> list[tuple[int, str, int]]:
+        return [(10, FORMULAS, -1)] if file.fullname == f"{_TENSOR}base" else []
+
+    def get_function_signature_hook(
+        self, fullname: str
+    ) -> Callable[[FunctionSigContext], CallableType] | None:
+        return partial(self._before, fullname) if self._concerns(fullname) else None
+
+    def get_method_signature_hook(self, fullname: str) -> Callable[[MethodSigContext], CallableType] | None:
+        if fullname in GROWING:
+            return accept_any_item
+        if fullname.startswith(_TENSOR) and not fullname.endswith((".assign", ".backward")):
+            return None  # the parameters of every other method are gradual as they stand
+        return partial(self._before, fullname) if self._concerns(fullname) else None
+
+    def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
+        return partial(self._after, fullname) if self._concerns(fullname) else None
+
+    def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
+        if fullname in GROWING:
+            return widen
+        return partial(self._after, fullname) if self._concerns(fullname) else None
+
+    def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
+        if fullname.startswith(_TENSOR):
+            return {"T": self._transposed, "shape": self._shape}.get(fullname.rpartition(".")[2])
+        owner, _, name = fullname.rpartition(".")
+        return partial(self._frozen_attribute, name) if owner == FROZEN and is_frozen_member(name) else None
+
+    def _concerns(self, fullname: str) -> bool:
+        """Whether a callee has to do with shapes. mypy runs only the first hook that is offered."""
+        if fullname.partition(".")[0] in _FOREIGN and "." in fullname:
+            return False
+        owner, _, name = fullname.rpartition(".")
+        if fullname.startswith(_SHAPED):
+            return True
+        found = self._modules and owner in self._modules and self._modules[owner].names.get(name)
+        if not found:
+            holder = "." in owner and self.lookup_fully_qualified(owner)
+            if not holder or not isinstance(holder.node, nodes.TypeInfo):
+                return " " not in fullname and "<" not in fullname  # it is local to a function
+            found = holder.node.get(name)
+        if found and isinstance(found.node, nodes.TypeInfo):
+            if any(map(is_dimension, found.node.defn.type_vars)):
+                return True
+            found = found.node.get("__new__" if found.node.tuple_type else "__init__")
+        signature = found and found.type
+        if not signature:
+            return False
+        if self._verdicts.get(fullname, (None,))[0] is not signature:
+            parts = walk(signature)
+            verdict = any(is_dimension(p) or (type(p) is Instance and is_tensor(p)) for p in parts)
+            self._verdicts[fullname] = signature, verdict
+        return self._verdicts[fullname][1]
+
+    def _evaluator(self, api: object) -> Evaluator | None:
+        """None inside the library itself, whose code handles every shape at once."""
+        checker = cast(TypeChecker, api)
+        if checker.tree.fullname.startswith(PACKAGE):
+            return None
+        if checker is not self._checker or checker.options.fine_grained_incremental:
+            self._checker = checker
+            self._scopes.clear()
+        return Evaluator(checker, self._scopes, self._captured)
+
+    def _before(self, fullname: str, ctx: FunctionSigContext | MethodSigContext) -> CallableType:
+        signature = ctx.default_signature
+        evaluator = self._evaluator(ctx.api)
+        if not evaluator:
+            return signature
+        receiver = ctx.type if isinstance(ctx, MethodSigContext) else None
+        route = find_route(fullname, receiver)
+        if route and route.signature:
+            return route.signature(signature)
+        # Overloads may differ in nothing but their shapes.
+        if not route and _is_overloaded(fullname, receiver, ctx.context, evaluator):
+            return signature
+        if found := erase(signature, evaluator.types):
+            signature, self._erased[ctx.context] = found
+        return signature
+
+    def _after(self, fullname: str, ctx: FunctionContext | MethodContext) -> Type:
+        evaluator = self._evaluator(ctx.api)
+        if not evaluator:
+            return ctx.default_return_type
+        receiver = _receiver(ctx, evaluator) if isinstance(ctx, MethodContext) else None
+        call = Call.of(_callee_name(fullname, ctx.context), ctx, evaluator, receiver)
+        route = find_route(fullname, ctx.type if isinstance(ctx, MethodContext) else None)
+        erased = self._erased.pop(ctx.context, None)
+        try:
+            if erased:
+                solver = Solver(call, erased)
+                try:
+                    if not (route and receiver):  # a method's rule has the better words for a misfit
+                        solver.match()
+                finally:
+                    call.declared = solver.result()
+            result = route.result(call) if route else call.declared
+        except ShapeError as error:
+            report(evaluator, str(error), ctx.context)
+            # Nothing is known of the result, so that one bug gives one error.
+            return evaluator.types.with_shape(call.declared, ANY_SHAPE)
+        except shapes.Undecidable:
+            result = call.declared
+        except Exception as fault:  # a fault of the plugin must not cost the user the rest of mypy's run
+            report(evaluator, f"the plugin failed on {call.name}: {fault!r}", ctx.context, SHAPE_UNKNOWN)
+            return evaluator.types.with_shape(call.declared, ANY_SHAPE)
+        report_unknown(call, result)
+        check_return(evaluator, ctx.context, result)
+        return result
+
+    def _frozen_attribute(self, name: str, ctx: AttributeContext) -> Type:
+        if not self._evaluator(ctx.api):
+            return ctx.default_attr_type
+        return frozen_attribute(cast(TypeChecker, ctx.api), ctx.type, name, ctx.context)
+
+    def _transposed(self, ctx: AttributeContext) -> Type:
+        evaluator = self._evaluator(ctx.api)
+        if not evaluator:
+            return ctx.default_attr_type
+        try:
+            shape = at_any_rank(shapes.transpose, [evaluator.types.shape(ctx.type)], {})
+        except ShapeError as error:
+            report(evaluator, str(error), ctx.context)
+            return ctx.default_attr_type
+        result = evaluator.types.with_shape(ctx.default_attr_type, shape)
+        check_return(evaluator, ctx.context, result)
+        return result
+
+    def _shape(self, ctx: AttributeContext) -> Type:
+        """Every size is an integer, though mypy knows that neither of `Any` nor of the items of `*Batch`."""
+        evaluator = self._evaluator(ctx.api)
+        if not evaluator:
+            return ctx.default_attr_type
+        types, integer = evaluator.types, evaluator.checker.named_type("builtins.int")
+        items = [
+            UnpackType(types.tuple_of(integer)) if isinstance(item, UnpackType) else item
+            for item in types.size_types(types.shape(ctx.type))
+        ]
+        if len(items) == 1 and isinstance(items[0], UnpackType):
+            return types.tuple_of(integer)
+        return types.tuple([integer if item is ANY else item for item in items])
+
+
+def plugin(version: str) -> type[Plugin]:
+    """The entry point that mypy looks for."""
+    return ShapePlugin
+
+
+@cache
+def _fingerprint() -> int:
+    """Changes with the rules, so that mypy does not trust a cache that other rules filled."""
+    folders = Path(__file__).parent, Path(shapes.__file__).parent
+    return zlib.crc32(
+        b"".join(path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
+    )
+
+
+def _is_overloaded(
+    fullname: str, receiver: Type | None, context: nodes.Context, evaluator: Evaluator
+) -> bool:
+    owner = get_proper_type(receiver)
+    if isinstance(owner, Instance):
+        member = owner.type.get(fullname.rpartition(".")[2])
+        return not member or isinstance(get_proper_type(member.type), Overloaded)
+    if not isinstance(context, nodes.CallExpr):
+        return True
+    return not isinstance(
+        get_proper_type(evaluator.checker.lookup_type_or_none(context.callee)), CallableType
+    )
+
+
+def _receiver(ctx: MethodContext, evaluator: Evaluator) -> Type:
+    """The receiver's type. mypy takes a union apart, but one branch alone would give false alarms."""
+    context = ctx.context
+    candidates: list[nodes.Expression] = []
+    if isinstance(context, nodes.CallExpr) and isinstance(context.callee, nodes.MemberExpr):
+        candidates = [context.callee.expr]
+    elif isinstance(context, nodes.OpExpr):
+        candidates = [context.left]
+    elif isinstance(context, nodes.ComparisonExpr):
+        candidates = context.operands[:1]
+    elif isinstance(context, nodes.IndexExpr):
+        candidates = [context.base]
+    elif isinstance(context, nodes.OperatorAssignmentStmt):
+        candidates = [context.lvalue]
+    for candidate in candidates:
+        whole = get_proper_type(evaluator.checker.lookup_type_or_none(candidate))
+        if isinstance(whole, UnionType) and ctx.type in map(get_proper_type, whole.items):
+            return UnionType([item for item in whole.items if any(tensors_in(item))] or [ctx.type])
+    return ctx.type
+
+
+def _callee_name(fullname: str, context: nodes.Context) -> str:
+    """The callee as the user wrote it."""
+    callee = context.callee if isinstance(context, nodes.CallExpr) else None
+    if isinstance(callee, nodes.NameExpr):
+        return callee.name
+    if isinstance(callee, nodes.MemberExpr):
+        return f"{callee.expr.name}.{callee.name}" if isinstance(callee.expr, nodes.NameExpr) else callee.name
+    return fullname.removesuffix(".__call__").rpartition(".")[2].partition("@")[0]

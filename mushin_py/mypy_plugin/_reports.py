@@ -1,0 +1,90 @@
+"""The plugin's errors."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from mypy.errorcodes import ErrorCode
+from mypy.nodes import Context, Expression, FuncDef, ListExpr
+from mypy.subtypes import is_subtype
+from mypy.types import Instance, TupleType, Type, get_proper_type, is_named_instance
+
+from mushin_py._shapes import format_shape
+from mushin_py._shapes.binding import conflict
+from mushin_py.mypy_plugin._calls import Call
+from mushin_py.mypy_plugin._types import is_formula, is_tensor, tensors_in, walk
+from mushin_py.mypy_plugin._values import Evaluator, is_known
+
+SHAPE: Final = ErrorCode("shape", "Check the shapes of tensors", "mushin")
+SHAPE_UNKNOWN: Final = ErrorCode(
+    "shape-unknown", "Report where a known shape becomes unknown", "mushin", default_enabled=False
+)
+
+
+def report(evaluator: Evaluator, message: str, context: Context, code: ErrorCode = SHAPE) -> None:
+    """Report an error that holds whichever overload mypy is trying.
+
+    mypy takes an error during an overload or an operator to mean "try the next one", and ends by reporting
+    that none fits. So the message goes past whatever is watching for errors.
+    """
+    if context in evaluator.captured:
+        if code is SHAPE:
+            evaluator.captured[context].append(message)
+        return
+    checker = evaluator.checker
+    errors = checker.msg.errors
+    watchers, errors._watchers = errors._watchers, []
+    try:
+        checker.fail(message, context, code=code)
+    finally:
+        errors._watchers = watchers
+
+
+def report_unknown(call: Call, result: Type) -> None:
+    """Where the user asked for it, report a result that is less known than all the tensors that went in."""
+    checker, types = call.evaluator.checker, call.evaluator.types
+    if SHAPE_UNKNOWN not in checker.options.enabled_error_codes:
+        return
+    given = [*filter(None, [call.receiver]), *(type_ for group in call.context.arg_types for type_ in group)]
+    lists = [e for group in call.context.args for e in group if isinstance(e, ListExpr)]
+    given = [t for t in given if not lists or not is_named_instance(t, "builtins.list")]
+    given += [call.evaluator.type(item) for display in lists for item in display.items]
+    from_outside = any(is_named_instance(type_, "numpy.ndarray") for type_ in given)
+    if not from_outside and all(is_known(types.shape(t)) for type_ in given for t in tensors_in(type_)):
+        for shape in map(types.shape, tensors_in(result)):
+            if not is_known(shape):
+                message = f"the shape from {call.name} is not fully known: {format_shape(shape)}"
+                report(call.evaluator, message, call.context.context, SHAPE_UNKNOWN)
+                return
+
+
+def check_return(evaluator: Evaluator, expression: Context, result: Type) -> None:
+    """If `expression` is returned, compare the size arithmetic that mypy's own check lets through."""
+    checker = evaluator.checker
+    function = checker.scope.current_function()
+    if (
+        not isinstance(function, FuncDef)
+        or not isinstance(expression, Expression)
+        or not checker.return_types
+    ):
+        return
+    for statement, place in evaluator.scope(function).returned.get(expression, ()):
+        declared = get_proper_type(checker.return_types[-1])
+        if place is not None:
+            if not isinstance(declared, TupleType) or place >= len(declared.items):
+                continue
+            declared = get_proper_type(declared.items[place])
+        if any(map(is_formula, (*walk(declared), *walk(result)))) and is_subtype(result, declared):
+            _compare(evaluator, declared, result, statement)
+
+
+def _compare(evaluator: Evaluator, declared: Type, result: Type, statement: Context) -> None:
+    want, have = get_proper_type(declared), get_proper_type(result)
+    if isinstance(want, TupleType) and isinstance(have, TupleType) and len(want.items) == len(have.items):
+        for part, item in zip(want.items, have.items, strict=True):
+            _compare(evaluator, part, item, statement)
+    elif isinstance(want, Instance) and is_tensor(want):
+        expected, actual = evaluator.types.shape(want), evaluator.types.shape(have)
+        if reason := conflict(expected, actual):
+            message = f"cannot return {format_shape(actual)} as {format_shape(expected)}: {reason}"
+            report(evaluator, message, statement)
