@@ -41,4 +41,4 @@ class Transformed(Generic[_Name, _Left, _Right]):
 
 
 class Untold(Any):  # type: ignore[misc]
-    """What comes out of a layer of unknown class. It is `Any`, but may be returned under `warn_return_any`."""
+    """What comes out of a layer of unknown class. Unlike `Any`, it passes `warn_return_any`."""

@@ -51,13 +51,14 @@ class Call:
         arguments = {}
         for place, name in enumerate(context.callee_arg_names):
             given = zip(context.args[place], context.arg_kinds[place], context.arg_names[place], strict=True)
-            arguments[name or str(place)] = [Argument(*one) for one in given]
+            # mypy repeats a starred tuple for each of its items.
+            arguments[name or str(place)] = list(dict.fromkeys(Argument(*one) for one in given))
         return cls(callee, context, evaluator, receiver, arguments, context.default_return_type)
 
     @property
     def given(self) -> list[Argument]:
         """All the arguments, in the order of the parameters."""
-        return [argument for group in self.arguments.values() for argument in group]
+        return list(dict.fromkeys(argument for group in self.arguments.values() for argument in group))
 
     def expression(self, name: str) -> Expression | None:
         """The one expression passed for a parameter, or None where the default holds."""
