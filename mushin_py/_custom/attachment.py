@@ -9,7 +9,7 @@ from mushin_py._autodiff.derivatives import JointPrimitive, pull_back
 from mushin_py._autodiff.replay import replay
 from mushin_py._errors import MushinError
 from mushin_py._ir.node import Node
-from mushin_py._primitives.sources import track, zeros_like
+from mushin_py._primitives.sources import is_zero, zeros_like
 from mushin_py._primitives.structure import broadcast, reduce_sum, reshape
 from mushin_py._tape.value import Scope, Value, between
 
@@ -52,11 +52,20 @@ class _Attach(JointPrimitive):
         # The rule is a linear map of the cotangents, and forward mode is its transpose.
         rule, output = result.parameter
         moving = {at: tangent for at, tangent in enumerate(tangents) if tangent}
-        cotangents = [track(zeros_like(value)) for value in result.inputs[: rule.outputs]]
-        shares = self._pull(result, cotangents, list(moving))
-        seeds = [(share, tangent) for share, tangent in zip(shares, moving.values(), strict=True) if share]
-        _require_linear(rule, cotangents, [share for share, _ in seeds])
-        return pull_back(seeds, [cotangents[output]])[0]
+        with Scope(f"the forward mode of {rule.name}") as scope:
+            outputs = result.inputs[: rule.outputs]
+            cotangents = [scope.placeholder(value.shape, value.dtype, tracked=True) for value in outputs]
+            shares = zip(self._pull(result, cotangents, list(moving)), moving.values(), strict=True)
+            seeds = [(share, tangent) for share, tangent in shares if share]
+            if _is_linear(scope, cotangents, [share for share, _ in seeds]):
+                (tangent,) = pull_back(seeds, [cotangents[output]])
+                # Another Op on the way was linear too, if its derivative did not depend on the point.
+                if tangent is None or tangent.scope is not scope:
+                    return tangent
+        raise MushinError(
+            f"{rule.name} has no forward mode, which needs a backward that is linear in the cotangent, and "
+            "that neither freezes it nor hands it to a bare Kernel"
+        )
 
     def batch(self, result: Value, inputs: Sequence[Value], batched: Sequence[bool]) -> Value:
         rule, output = result.parameter
@@ -71,20 +80,20 @@ class _Attach(JointPrimitive):
 attach = _Attach("Op")
 
 
-def _require_linear(rule: Rule, cotangents: Sequence[Value], shares: Sequence[Value]) -> None:
+def _is_linear(scope: Scope, cotangents: Sequence[Value], shares: Sequence[Value]) -> bool:
     path = between(cotangents, shares, tracked_only=True)
     varying = {*cotangents, *path}
     for value in path:
-        primitive = value.primitive
-        assert primitive is not None
-        # Another operation of the user's, or a jitted function, is taken at its word.
-        if not isinstance(primitive, JointPrimitive) and not primitive.is_linear(
-            value, [parent in varying for parent in value.inputs]
-        ):
-            raise MushinError(
-                f"{rule.name} has no forward mode: its backward puts the cotangent through "
-                f"`{primitive.name}`, which is not known to be linear in it"
-            )
+        assert value.primitive is not None
+        inputs = value.inputs
+        if value.primitive is attach:
+            inputs = inputs[value.parameter[0].outputs :]
+        elif not value.primitive.is_linear(value, [parent in varying for parent in inputs]):
+            return False
+        # It depends on a cotangent, but by a way that derivatives do not follow.
+        if any(parent.scope is scope and parent not in varying for parent in inputs):
+            return False
+    return all(share in varying or is_zero(share) for share in shares)
 
 
 def _batched(rule: Rule, size: int, batched: Sequence[bool]) -> Rule:

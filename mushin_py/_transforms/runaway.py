@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from mushin_py._errors import user_line
 from mushin_py._tape.value import Value, ancestors, ids, thread, tracked_inputs
@@ -29,15 +29,14 @@ class _ThreadState(threading.local):
 _nesting = _ThreadState()
 
 
-@contextmanager
-def watched(arguments: Sequence[Value]) -> Iterator[None]:
-    """Surrounds the call of a function that is differentiated at `arguments`."""
+def call(function: Callable[[Any], Any], argument: Any, given: Sequence[Value]) -> Any:
+    """`function(argument)`, for a function that is being differentiated at `given`."""
     # Inside another transform a long tape is what was asked for, and it ends with that transform.
     if not _nesting.depth and not thread.scopes and next(_calls) % _INTERVAL == 0:
-        _look(arguments)
+        _look(given)
     _nesting.depth += 1
     try:
-        yield
+        return function(argument)
     finally:
         _nesting.depth -= 1
 

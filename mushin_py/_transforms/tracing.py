@@ -99,8 +99,7 @@ class Trace:
         # Fresh identities tell these apart from the same tensors reached in any other way.
         self.sources = [track(value) for value in given]
         self.argument = trees.outline(argument)
-        with runaway.watched(given):
-            result = function(trees.rebuild(argument, map(wrap, self.sources)))
+        result = runaway.call(function, trees.rebuild(argument, map(wrap, self.sources)), given)
         self.results = [floating_result(leaf, name) for leaf in trees.leaves(result)]
         self.result = trees.outline(result)
 
