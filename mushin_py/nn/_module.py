@@ -13,7 +13,7 @@ from mushin_py._tensor import AnyConstant, AnyTensor, AnyVariable, Variable
 from mushin_py.nn._buffer import Buffer, FrozenParameter, snapshot
 from mushin_py.nn._loading import IncompatibleKeys, load
 from mushin_py.nn._summary import summary
-from mushin_py.nn._tree import Wrapper, like, named_state, rebuilt
+from mushin_py.nn._tree import Copier, Wrapper, like, named_state
 
 M = TypeVar("M", bound="Module", covariant=True)
 
@@ -96,7 +96,7 @@ class Frozen(_Model, Wrapper, Generic[M]):
     def __init__(self, module: M, inference: bool = True) -> None:
         if not isinstance(module, Module):
             raise TypeError(f"only an nn.Module can be frozen, not a {type(module).__name__}")
-        vars(self).update(_module=rebuilt(module, _frozen_tensor, _mark_frozen), _inference=inference)
+        vars(self).update(_module=Copier(module, _frozen_tensor, _mark_frozen).result, _inference=inference)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._run(self._module, *args, **kwargs)
@@ -134,7 +134,7 @@ class Frozen(_Model, Wrapper, Generic[M]):
 
     def unfreeze(self) -> M:
         """A module that can be trained, with new leaves. Submodules that were frozen apart stay so."""
-        module: M = rebuilt(self._module, _thawed_tensor, _mark_thawed)
+        module: M = Copier(self._module, _thawed_tensor, _mark_thawed).result
         return module
 
     def _run(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:

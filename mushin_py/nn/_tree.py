@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterator
 from functools import partial
-from types import MethodType
+from types import CellType, FunctionType, MethodType
 from typing import Any, TypeGuard
 
 from mushin_py._tape.state import Stateful
@@ -60,52 +60,85 @@ def named_state(
             yield from named_state(part, f"{prefix}{name}.", above)
 
 
-def rebuilt(
-    root: Any, convert: Callable[[AnyTensor, bool], AnyTensor], mark: Callable[[Any, bool], None]
-) -> Any:
-    """A copy of the tree, in which what was shared is still shared.
+class Copier:
+    """Copies a tree, in which what was shared is still shared.
 
     Tensors go through `convert`, and each new holder through `mark`. Both are told whether they are
     inside a Wrapper.
     """
-    copies: dict[tuple[int, bool], Any] = {}
 
-    def visit(item: Any, wrapped: bool) -> Any:
-        key = (id(item), wrapped)
+    def __init__(
+        self, root: object, convert: Callable[[AnyTensor, bool], AnyTensor], mark: Callable[[Any, bool], None]
+    ) -> None:
+        self._convert = convert
+        self._mark = mark
+        self._copies: dict[tuple[int, bool], Any] = {}
+        self._members = {id(root)}
+        pending = [root]
+        while pending:
+            found = [part for _, part in parts(pending.pop()) if id(part) not in self._members]
+            self._members.update(map(id, found))
+            pending += found
+        self.result = self._visit(root, False)
+
+    def _visit(self, item: Any, wrapped: bool) -> Any:
+        key, copies = (id(item), wrapped), self._copies
         if key in copies:
             return copies[key]
         if isinstance(item, Tensor):
-            result: Any = convert(item, wrapped)
+            copies[key] = self._convert(item, wrapped)
         elif is_holder(item) and hasattr(item, "__dict__"):
-            result = copies[key] = object.__new__(type(item))
+            holder = copies[key] = object.__new__(type(item))
             inside = wrapped or isinstance(item, Wrapper)
-            vars(result).update({name: visit(part, inside) for name, part in vars(item).items()})
-            mark(result, wrapped)
+            vars(holder).update({name: self._visit(part, inside) for name, part in vars(item).items()})
+            self._mark(holder, wrapped)
         elif isinstance(item, dict):
-            result = copies[key] = copy.copy(item)
-            result.update(
-                {name: new for name, old in item.items() if (new := visit(old, wrapped)) is not old}
-            )
+            copies[key] = copy.copy(item)
+            for name, old in item.items():
+                if (new := self._visit(old, wrapped)) is not old:
+                    copies[key][name] = new
         elif isinstance(item, list):
-            result = copies[key] = copy.copy(item)
-            result[:] = [visit(part, wrapped) for part in item]
+            copies[key] = copy.copy(item)
+            copies[key][:] = [self._visit(part, wrapped) for part in item]
         elif isinstance(item, tuple):
-            result = like(item, [visit(part, wrapped) for part in item])
-        elif isinstance(item, MethodType) and is_holder(item.__self__):
-            result = MethodType(item.__func__, visit(item.__self__, wrapped))
-        elif type(item) is partial:
-            old = (item.func, *item.args, *item.keywords.values())
-            function, *rest = new = [visit(part, wrapped) for part in old]
-            if like(old, new) is old:
-                return item
-            count = len(item.args)
-            result = partial(function, *rest[:count], **dict(zip(item.keywords, rest[count:], strict=True)))
-        else:
-            return item
-        copies[key] = result
-        return result
+            copies[key] = like(item, [self._visit(part, wrapped) for part in item])
+        elif callable(item):
+            copies[key] = self._rebound(item, wrapped)
+        return copies.get(key, item)
 
-    return visit(root, False)
+    def _rebound(self, function: Any, wrapped: bool) -> Any:
+        """A function that refers to parts of the tree, as one that refers to their copies."""
+
+        def moved(part: Any) -> Any:
+            if id(part) in self._members:
+                return self._visit(part, wrapped)
+            return self._rebound(part, wrapped) if isinstance(part, MethodType | partial) else part
+
+        def all_moved(old: tuple[Any, ...]) -> tuple[Any, ...]:
+            new: tuple[Any, ...] = like(old, list(map(moved, old)))
+            return new
+
+        if isinstance(function, MethodType) and id(function.__self__) in self._members:
+            return MethodType(function.__func__, moved(function.__self__))
+        if type(function) is partial:
+            old = (function.func, *function.keywords.values(), *function.args)
+            if (new := all_moved(old)) is not old:
+                keywords = dict(zip(function.keywords, new[1:], strict=False))
+                return partial(new[0], *new[1 + len(keywords) :], **keywords)
+        if isinstance(function, FunctionType):
+            cells = function.__closure__ or ()
+            # An empty cell equals a new one.
+            old = (
+                *[None if cell == CellType() else cell.cell_contents for cell in cells],
+                *(function.__defaults__ or ()),
+            )
+            if (new := all_moved(old)) is not old:
+                closure = [cell if new[at] is old[at] else CellType(new[at]) for at, cell in enumerate(cells)]
+                code, defaults = function.__code__, new[len(cells) :]
+                result = FunctionType(code, function.__globals__, function.__name__, defaults, tuple(closure))
+                result.__kwdefaults__ = function.__kwdefaults__
+                return result
+        return function
 
 
 def like(original: list[Any] | tuple[Any, ...], items: list[Any]) -> Any:
