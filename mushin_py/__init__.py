@@ -2,12 +2,14 @@
 
 from mushin_py import nn, optim, testing
 from mushin_py._batches import Batches, batches
+from mushin_py._checked import checked
 from mushin_py._checkpoint import get_rng_state, load, load_checkpoint, save, save_checkpoint, set_rng_state
 from mushin_py._custom.kernel import Kernel
 from mushin_py._custom.op import Op
 from mushin_py._dtypes import DType, float32, float64, int32, int64
 from mushin_py._dtypes import boolean as bool
 from mushin_py._errors import CheckpointError, DeviceError, DTypeError, JitError, MushinError, ShapeError
+from mushin_py._jit.decorator import jit
 from mushin_py._runtime.devices import Device
 from mushin_py._runtime.session import device, use_device
 from mushin_py._tensor import Constant, TapeNode, Tensor, Variable
@@ -44,6 +46,7 @@ __all__ = [
     "batches",
     "bool",
     "categorical",
+    "checked",
     "concat",
     "device",
     "einsum",
@@ -59,6 +62,7 @@ __all__ = [
     "int32",
     "int64",
     "jacobian",
+    "jit",
     "jvp",
     "linear_transpose",
     "linearize",

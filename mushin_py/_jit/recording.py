@@ -1,0 +1,207 @@
+"""What one run of a function left behind: a plan, and how to wire it to the Cells of any later call."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mushin_py._dtypes import DType
+from mushin_py._ir.node import Node, Shape
+from mushin_py._ir.program import describe, pending_nodes
+from mushin_py._jit import derivative
+from mushin_py._jit.recorder import Recorder, signature
+from mushin_py._jit.survey import Survey
+from mushin_py._primitives.sources import leaf, scalar
+from mushin_py._runtime.executable import Executable
+from mushin_py._runtime.realize import Storage, on_device, realize
+from mushin_py._runtime.session import Session
+from mushin_py._tape.numbers import LiveNumber, plain
+from mushin_py._tape.state import Cell, replace_all
+from mushin_py._tape.value import Value
+from mushin_py._tensor import is_leaf, push, wrap
+
+
+class _Output(NamedTuple):
+    """A Value that the plan computes."""
+
+    #: Among the plan's outputs; None if it is empty.
+    position: int | None
+    shape: Shape
+    dtype: DType
+
+
+class _Number(NamedTuple):
+    position: int
+
+
+class _Result(NamedTuple):
+    output: _Output
+    #: For a Variable: the recorded Value, and the stand-ins that it starts from.
+    recorded: Value | None
+    sources: tuple[Value, ...]
+
+
+class Recording:
+    def __init__(
+        self, name: str, recorder: Recorder, survey: Survey, results: list[Any], session: Session
+    ) -> None:
+        """`results` are the leaves of what the function returned, with a Value in the place of each tensor."""
+        self._name, self._session, self._numbers = name, session, recorder.numbers
+        self._alive = survey.alive
+        self._met = [holder for reference, _ in recorder.met if (holder := reference()) is not None]
+        #: False if the function itself changed a holder, as it must then do again.
+        self.reusable = all(_key_of(reference()) == key for reference, key in recorder.met if reference())
+        self._met_key, cells = self._extend(survey)
+        slots = {cell: slot for slot, cell in enumerate(cells)}
+        #: State that the function reached in some other way. It is live too, but always the same Cells.
+        self._captured = [cell for cell in {**recorder.reads, **recorder.writes} if cell not in slots]
+        slots.update({cell: slot for slot, cell in enumerate(self._captured, start=len(slots))})
+
+        self._signatures = [(slots[cell], expected) for cell, (expected, _) in recorder.reads.items()]
+        stand_ins = [(slots[cell], stand_in) for cell, (_, stand_in) in recorder.reads.items()]
+        self._number_slots = [(slot, each.position) for slot, each in stand_ins if type(each) is LiveNumber]
+        self._value_slots = {
+            each.inputs[0] if each.inputs else each: slot for slot, each in stand_ins if type(each) is Value
+        }
+        outputs: dict[Node, int] = {}
+
+        def described(content: object) -> object:
+            if type(content) is Value:
+                if content.scope not in (None, recorder.scope):
+                    raise content.scope.escaped()
+                position = None if 0 in content.shape else outputs.setdefault(content.node, len(outputs))
+                return _Output(position, content.shape, content.dtype)
+            return _Number(self._position(content)) if type(content) is LiveNumber else content
+
+        def described_result(result: object) -> object:
+            output = described(result)
+            if not isinstance(output, _Output) or not isinstance(result, Value):
+                return output
+            if not result.tracked:
+                return _Result(output, None, ())
+            return _Result(output, result, derivative.sources(result, recorder.scope))
+
+        self._writes = [(slots[cell], described(content)) for cell, content in recorder.writes.items()]
+        self._results = [described_result(result) for result in results]
+
+        nodes = pending_nodes(list(outputs))
+        self._executable = Executable(describe(nodes, list(outputs)), session)
+        plan = self._executable.plan
+        node_slots = {stand_in.node: slot for stand_in, slot in self._value_slots.items()}
+        #: For each input of the plan, a slot, or data that is the same for every replay.
+        self._inputs = [node_slots.get(nodes[position], nodes[position]) for position, _ in plan.inputs]
+        self._scalars = [
+            [self._position(nodes[at].payload) for at in members] for _, _, members in plan.scalars
+        ]
+
+    def _position(self, number: Any) -> int:
+        ours = type(number) is LiveNumber and number.trace is self._numbers
+        return (number if ours else self._numbers.add(plain(number))).position
+
+    def _extend(self, survey: Survey) -> tuple[list[object], list[Cell[Any]]]:
+        """The key of the holders that were met on the way, and the survey's Cells followed by theirs."""
+        if not self._met:
+            return [], survey.cells
+        further = Survey()
+        further.cells, further.slots, further.holders = (
+            list(survey.cells),
+            dict(survey.slots),
+            dict(survey.holders),
+        )
+        for holder in self._met:
+            further.visit(holder)
+        self._alive = [*survey.alive, *further.alive] if self._alive is survey.alive else self._alive
+        return further.key, further.cells
+
+    def match(self, survey: Survey) -> tuple[list[Cell[Any]], list[Any]] | str:
+        """The Cells and numbers for a replay, or why this recording does not fit a call with our key."""
+        key, cells = self._extend(survey)
+        if key != self._met_key:
+            return "an attribute of a model that it uses keeps changing"
+        if self._captured:
+            if not set(cells).isdisjoint(self._captured):
+                return "it reaches the same tensors in different ways"
+            cells = cells + self._captured
+        for slot, expected in self._signatures:
+            if signature(cells[slot].content) != expected:
+                return "the state that it reads keeps changing"
+        numbers = list(self._numbers.values)
+        for slot, position in self._number_slots:
+            numbers[position] = cells[slot].content
+        if not self._numbers.replay(numbers):
+            return "Python itself reads a float that keeps changing"
+        return cells, numbers
+
+    def replay(self, cells: Sequence[Cell[Any]], numbers: list[Any]) -> list[Any]:
+        """Run the plan, replace all the state that the function did or else none, and give the results."""
+        session = self._session
+        nodes = [each if isinstance(each, Node) else _concrete(cells[each].content) for each in self._inputs]
+        if pending := [node for node in nodes if node.kind != "data" or node.argument]:
+            # Captured data was compiled for in the layout that it has.
+            captured = set(self._inputs)
+            realize([node for node in pending if node not in captured])
+        buffers = self._executable.run(
+            [on_device(node, session) for node in nodes],
+            [[numbers[position] for position in positions] for positions in self._scalars],
+        )
+
+        def made(described: Any, old: Any = None) -> Any:
+            if type(described) is not _Output:
+                return numbers[described.position] if type(described) is _Number else described
+            position, shape, dtype = described
+            node = Node(
+                "data", (), shape, dtype, None, position is not None and Storage(session, buffers[position])
+            )
+            return Value(node, old.tracked, None, old.gradient) if type(old) is Value else Value(node)
+
+        actual: dict[Value, Value] = {}
+        results = [
+            self._tensor(each, made(each.output), cells, numbers, actual)
+            if type(each) is _Result
+            else copy.copy(each)
+            if isinstance(each, np.ndarray)
+            else made(each)
+            for each in self._results
+        ]
+        replace_all(
+            [cells[slot] for slot, _ in self._writes],
+            [made(described, cells[slot].content) for slot, described in self._writes],
+        )
+        return results
+
+    def _tensor(
+        self,
+        result: _Result,
+        value: Value,
+        cells: Sequence[Cell[Any]],
+        numbers: list[Any],
+        actual: dict[Value, Value],
+    ) -> Any:
+        recorded = result.recorded
+        if recorded is None:
+            return wrap(value)
+        if is_leaf(recorded) and recorded.primitive is not None:
+            return wrap(leaf(value))
+        for source in result.sources:
+            if source in self._value_slots:
+                actual[source] = cells[self._value_slots[source]].content
+            elif source.scope is not None and source not in actual:
+                actual[source] = scalar(numbers[source.node.payload.position], source.dtype, source.shape)
+        inputs = tuple([actual.get(source, source) for source in result.sources])
+        derivative.link(value, inputs, result.sources, recorded)
+        return push(self._name, value, inputs)
+
+
+def _concrete(value: Value) -> Node:
+    if value.scope is not None:
+        raise value.scope.escaped()
+    return value.node
+
+
+def _key_of(holder: object) -> list[object]:
+    survey = Survey()
+    survey.visit(holder)
+    return survey.key
