@@ -46,6 +46,11 @@ class Bindings:
         self.axes: dict[Axes, OpenShape] = {}
         self._matched: list[tuple[OpenShape, OpenShape, str]] = []
 
+    def __copy__(self) -> Bindings:
+        other = Bindings()
+        other.sizes, other.axes = dict(self.sizes), dict(self.axes)
+        return other
+
     def match(self, expected: OpenShape, actual: OpenShape, action: str) -> None:
         """Bind the variables of `expected`. `action` words an error, with `{}` for each of the two shapes."""
         self._matched.append((expected, actual, action))

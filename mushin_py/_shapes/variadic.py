@@ -85,17 +85,22 @@ def at_any_rank(rule: Callable[..., Any], arguments: Sequence[object], options: 
     named = list(dict.fromkeys(part for part in found if isinstance(part, Axes) and part.name))
     unnamed = sum(part not in named for part in found)
     results: list[Result] = []
+    nameless: list[Result] = []
     error: ShapeError | None = None
     for counts in _rank_choices(len(named), unnamed, results):
         runs = {axes: _placeholders(axes, count) for axes, count in zip(named, counts, strict=False)}
         positional, keyword = _expand(values, runs, iter(counts[len(named) :]))
         try:
-            results.append(_collapse(rule(*positional, **dict(zip(options, keyword, strict=True))), runs))
+            result = rule(*positional, **dict(zip(options, keyword, strict=True)))
         except ShapeError as failure:
             if error is None or set(counts) == {1}:  # one placeholder each reads as the user wrote it
                 error = failure
+        else:
+            results.append(_collapse(result, runs))
+            nameless.append(_collapse(result, {}) if runs else results[-1])
     if results:
-        return _merge(results)
+        # In `x.reshape(-1, d)` the -1 looks like `*Batch` where that is one axis, and only there.
+        return results[0] if all(other == results[0] for other in results) else _merge(nameless)
     raise error if error and len(named) + unnamed <= 2 else Undecidable
 
 

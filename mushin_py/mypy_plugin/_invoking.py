@@ -37,12 +37,15 @@ def invoke(
     if method_of:
         owner, fullname = method_of[0], f"{method_of[0].type.fullname}.{method_of[1]}"
     errors = evaluator.captured[made] = []
+    contexts = evaluator.checker.expr_checker.type_context
+    contexts.append(None)  # what is expected of the outer call says nothing of this one
     try:
         result = evaluator.checker.expr_checker.check_call_expr_with_callee_type(
             function, made, fullname, owner
         )
     finally:
         del evaluator.captured[made]
+        contexts.pop()
     if errors:
         raise ShapeError(errors[0])
     return result

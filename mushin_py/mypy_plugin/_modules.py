@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from mypy import nodes
 from mypy.checker import TypeChecker
@@ -23,7 +24,7 @@ from mypy.types import (
 
 from mushin_py._errors import ShapeError
 from mushin_py._shapes import Undecidable
-from mushin_py._shapes.variadic import ANY_SHAPE
+from mushin_py._shapes.variadic import ANY_SHAPE, generalize
 from mushin_py.mypy_plugin._calls import Call
 from mushin_py.mypy_plugin._invoking import attribute, invoke, map_signatures, passing
 from mushin_py.mypy_plugin._reports import report
@@ -97,11 +98,15 @@ def _repeated(call: Call, layers: UnpackType, x: Type) -> Type:
     """Any number of layers of one type, as in `Sequential(*blocks)`. It is taken to be at least one."""
     types = call.evaluator.types
     each = get_proper_type(layers.type)
-    if isinstance(each, Instance) and is_callable(each.args[0]):
-        once = invoke(call, each.args[0], passing(x), _describe(each.args[0], types))
-        if any(tensors_in(once)):
-            return once if types.shape(once) == types.shape(x) else types.with_shape(once, ANY_SHAPE)
-    return ANY
+    if not isinstance(each, Instance) or not is_callable(each.args[0]):
+        return ANY
+    layer = each.args[0]
+    results = [invoke(call, layer, passing(x), _describe(layer, types))]
+    if not any(tensors_in(results[0])):
+        return ANY
+    with suppress(ShapeError):  # then there can only be one
+        results.append(invoke(call, layer, passing(results[0])))
+    return types.with_shape(results[0], generalize([types.shape(result) for result in results]))
 
 
 def is_callable(type_: Type) -> bool:

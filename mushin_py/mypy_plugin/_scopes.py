@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from mypy import nodes
 from mypy.nodes import Expression, MemberExpr, NameExpr, ReturnStmt, Statement, SymbolNode
+from mypy.server.subexpr import get_subexpressions
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,15 @@ class Scope:
                 self._definitions[argument.variable] = Definition(None)
                 self._writes[argument.variable] += 1
         self._visit(node.body.body if isinstance(node, nodes.FuncItem) else node.defs, in_loop=False)
+
+    @cached_property
+    def compared(self) -> set[str]:
+        """The names and attributes on either side of an `==` or a `!=`."""
+        tests = (found for found in get_subexpressions(self.node) if isinstance(found, nodes.ComparisonExpr))
+        parts = (
+            part for test in tests if {"==", "!="} & set(test.operators) for part in get_subexpressions(test)
+        )
+        return {part.name for part in parts if isinstance(part, NameExpr | MemberExpr)}
 
     def binds(self, variable: SymbolNode) -> bool:
         """Whether the name belongs to this scope."""

@@ -265,7 +265,7 @@ def _run_batched(
         shape = types.shape(tensor)
         found = at_any_rank(_take_axis, [shape, axis], {})
         size, rest = (part for part in found if isinstance(part, tuple))
-        if batch and (reason := conflict(size, batch[0][0])):
+        if batch and (reason := conflict(batch[0][0], size)):
             raise refuse("map over {} and {}", reason, batch[0][1], shape)
         batch.append((size, shape))
         return types.with_shape(tensor, rest)

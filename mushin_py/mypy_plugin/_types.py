@@ -137,10 +137,10 @@ class Translator:
             return self._remember(Symbol(proper.type.name, proper.type.fullname), proper)
         if proper.type.fullname in _ARITHMETIC:
             return self._compute(proper.type.fullname, proper.args, free)
-        if proper.type.fullname == f"{FORMULAS}.Named":
+        if proper.type.fullname in (f"{FORMULAS}.Named", f"{FORMULAS}.Argument"):
             name, owner = (getattr(get_proper_type(argument), "value", "") for argument in proper.args)
             if name and owner in self._owners():
-                return symbol(name, owner, rigid=False)
+                return symbol(name, owner, rigid=False, independent=proper.type.name == "Argument")
         return UNKNOWN
 
     def sizes(self, types: Collection[Type], free: Collection[TypeVarId] = ()) -> OpenShape:
@@ -254,7 +254,9 @@ class Translator:
             return self._formula("Div", self.size_type(atom.dividend), self.size_type(atom.divisor))
         if atom.rigid:
             return self._origins.get(atom, ANY)
-        return self._formula("Named", self.literal(atom.name), self.literal(atom.key))
+        return self._formula(
+            "Argument" if atom.independent else "Named", self.literal(atom.name), self.literal(atom.key)
+        )
 
     def _formula(self, name: str, left: Type, right: Type) -> Type:
         return self.instance(f"{FORMULAS}.{name}", [left, right])

@@ -251,8 +251,17 @@ class Evaluator:
             if value is not UNKNOWN and not is_list:
                 return value
         path = self._path(expression)
-        return (
-            symbol(*path, rigid=False) if path and self.types.shape(self.type(expression)) == () else UNKNOWN
+        if not path or self.types.shape(self.type(expression)) != ():
+            return UNKNOWN
+        return symbol(*path, rigid=False, independent=self._is_free_choice(path[0], found))
+
+    def _is_free_choice(self, name: str, found: tuple[Definition, Sequence[object]] | None) -> bool:
+        """Whether a name is a parameter of a constructor that its class compares with nothing."""
+        if not found or found[0].value or getattr(found[1][-1], "name", "") != "__init__":
+            return False
+        owner = found[1][-2]
+        return isinstance(owner, TypeInfo) and not any(
+            name in self.scope(one).compared for one in methods(owner)
         )
 
     def _definition(self, expression: Expression) -> tuple[Definition, Sequence[object]] | None:
