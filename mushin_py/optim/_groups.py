@@ -106,8 +106,11 @@ class ParameterGroup(Stateful, Mapping[str, Any]):
         """Start from zero those of the moments that do not exist yet."""
         for name in names:
             if name not in self._moments:
-                if current.recorder is not None:
-                    raise JitError(f"an optimizer's {name} cannot be made inside jit: set it up outside")
+                # A group that the jitted function made itself is gone afterwards, and needs no recording.
+                if current.recorder is not None and self._base_rate.id < current.recorder.scope.id:
+                    raise JitError(
+                        f"an optimizer cannot begin to keep {name} inside jit: set the option outside"
+                    )
                 self._moments[name] = self._zeros()
 
     def _zeros(self) -> tuple[AnyConstant, ...]:

@@ -224,6 +224,34 @@ def test_momentum_can_be_turned_on_later():
     assert descend(plain, weight) == pytest.approx(0.3 - 0.35)
 
 
+def test_a_recording_sees_new_moments_and_a_loaded_state():
+    weight = mu.Variable(1.0)
+    sgd = optim.SGD([weight], lr=0.1)
+    plain, step = sgd.state_dict(), mu.jit(sgd.step)
+    weight.backward(2.0)
+    step()
+    with pytest.raises(mu.JitError, match="set the option outside"):
+        mu.jit(lambda: sgd.param_groups[0].__setitem__("momentum", 0.5))()
+    sgd.param_groups[0]["momentum"] = 0.5
+    step(), step()
+    assert weight.item() == pytest.approx(0.3)
+    sgd.load_state_dict(plain)
+    step()
+    assert weight.item() == pytest.approx(0.1)
+
+
+def test_an_optimizer_made_inside_jit_starts_afresh_on_each_call():
+    @mu.jit
+    def adapted(start, rate):
+        weight = start.unfreeze()
+        sgd = optim.SGD([weight], lr=rate, momentum=0.5)
+        weight.backward(2.0)
+        sgd.step(), sgd.step()
+        return weight.freeze()
+
+    assert [adapted(mu.Constant(1.0), rate).item() for rate in (0.1, 0.3)] == pytest.approx([0.5, -0.5])
+
+
 def test_a_group_added_later_is_trained_by_a_jitted_step():
     first, second = mu.Variable(1.0), mu.Variable(1.0)
     sgd = optim.SGD([first], lr=0.1)
@@ -285,7 +313,7 @@ def test_a_model_may_hold_its_optimizer():
     model = nn.Linear(2, 3)
     model.optimizer = optim.Adam(model.parameters())
     model.schedule = optim.lr_scheduler.StepLR(model.optimizer, 1)
-    assert list(model.state_dict()) == ["weight", "bias"]
+    assert list(model.state_dict()) == list(model.freeze().state_dict()) == ["weight", "bias"]
 
 
 def test_every_misfit_is_listed_and_nothing_is_loaded():
