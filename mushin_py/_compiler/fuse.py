@@ -11,6 +11,8 @@ from mushin_py._compiler.target import Target
 
 _MOST_STEPS = 160
 _MOST_BUFFERS = 24
+_MOST_STREAMS = 4
+_SMALL = 4096
 
 
 class Member(NamedTuple):
@@ -60,7 +62,7 @@ class Group:
         breaks = self.breaks.union(*[access.breaks() for access in stage.accesses()])
         if loop_nest(breaks) is None:
             return False
-        if self.product and any(1 < count < self.product.columns for count in breaks):
+        if self.product and not self._suits_product(stage, breaks):
             return False
         phase = 0
         for step in stage.steps:
@@ -70,6 +72,20 @@ class Group:
                 phase = max(phase, producer.phase + bool(producer.stage.reducer))
         self._add(Member(stage, phase, per_row))
         return True
+
+    def _suits_product(self, stage: Stage, breaks: set[int]) -> bool:
+        assert self.product is not None
+        if any(1 < count < self.product.columns for count in breaks):
+            return False
+        # A product is stored a few short rows at a time, which is a poor way to walk many arrays at once.
+        stages = [stage, *[member.stage for member in self.members.values()]]
+        streams = {
+            step.buffer
+            for each in stages
+            for step in each.steps
+            if step.access and step.buffer is not None and all(stride for _, stride in step.access.runs)
+        }
+        return len(streams - self.members.keys()) <= _MOST_STREAMS
 
     def _spread(self, stage: Stage) -> Stage | None:
         """A stage over the results of our reductions, as one over our whole space."""
@@ -88,6 +104,25 @@ class Group:
         return stage._replace(steps=steps, size=self.size, store=store)
 
 
+def _small_ones_first(stages: Sequence[Stage | Call]) -> list[Stage | Call]:
+    """Start with small stages that need only inputs, so that none comes between a product and its formulas."""
+    early: list[Stage | Call] = []
+    late: list[Stage | Call] = []
+    later: set[int] = set()
+    for stage in stages:
+        if (
+            isinstance(stage, Stage)
+            and stage.size <= _SMALL
+            and later.isdisjoint(stage.reads())
+            and not stage.product
+        ):
+            early.append(stage)
+        else:
+            late.append(stage)
+            later.update(stage.results if isinstance(stage, Call) else [stage.buffer])
+    return early + late
+
+
 def fuse(
     stages: Sequence[Stage | Call], buffers: Sequence[Buffer], target: Target, unfused_size: int
 ) -> list[Group | Call]:
@@ -98,7 +133,7 @@ def fuse(
     kernels: list[Group | Call] = []
     writer: dict[int, int] = {}
     last_reader: dict[int, int] = {}
-    for stage in stages:
+    for stage in _small_ones_first(stages):
         place = len(kernels)
         if isinstance(stage, Call):
             kernels.append(stage)

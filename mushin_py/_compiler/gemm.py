@@ -87,6 +87,8 @@ def _advance(variables: Sequence[str], extents: Sequence[str]) -> str:
 _TILE_ROWS = 6
 #: The most terms in one pass. Longer sums go by blocks, which also keeps them accurate.
 _MOST_DEPTH = 512
+#: A strip of totals this wide stays in the first-level cache until its formulas have run.
+_MOST_COLUMNS = 512
 
 # An item owns a block of the result. It packs a block of the right operand into panels that stay in the
 # second-level cache, and runs each strip of six rows along them.
@@ -98,7 +100,8 @@ const index_t first_column = block % column_blocks * block_columns; block /= col
 const index_t first_row = block % row_blocks * block_rows; block /= row_blocks;
 $batch
 const index_t last_row = min(first_row + block_rows, rows);
-const index_t panels = (min(block_columns, columns - first_column) + 8 * $W - 1) / (8 * $W);
+const index_t last_column = min(first_column + block_columns, columns);
+const index_t panels = (last_column - first_column + 8 * $W - 1) / (8 * $W);
 __global const $S *left = $left, *right = $right + first_column * column_stride;
 for (index_t done = 0; done < length; done += block_depth) {
 const index_t depth = min(block_depth, length - done);
@@ -116,9 +119,11 @@ $save_position
 if (strip + r + 1 < last_row) { $next_row }
 }
 $pack_left
+__local $T *totals = partial + (depth < length ? (strip - first_row) * panels * $W : 0);
 for (index_t panel = 0; panel < panels; ++panel) {
 __local const $T *from = packed + panel * block_depth * $W;
-$T sums[6 * $W], tile[6 * $W];
+$prefetch
+$T sums[6 * $W];
 #pragma unroll
 for (int at = 0; at < 6 * $W; ++at) sums[at] = 0;
 #pragma unroll 2
@@ -129,24 +134,22 @@ const int r = at / $W;
 sums[at] = ($T)($left_element) * from[k * $W + at % $W] + sums[at];
 }
 }
-__local $T *kept = partial + ((strip - first_row) * panels + 6 * panel) * $W;
 #pragma unroll
-for (int at = 0; at < 6 * $W; ++at) tile[at] = done ? sums[at] + kept[at] : sums[at];
-if (done + depth < length) {
-#pragma unroll
-for (int at = 0; at < 6 * $W; ++at) kept[at] = tile[at];
-continue;
+for (int at = 0; at < 6 * $W; ++at) {
+__local $T *total = totals + (at / $W * panels + panel) * $W + at % $W;
+*total = done ? *total + sums[at] : sums[at];
 }
+}
+if (done + depth < length) continue;
 #pragma nounroll
-for (index_t r = 0; r < min((index_t)6, last_row - strip); ++r) {
+for (index_t r = 0; r < min(6, last_row - strip); ++r) {
 $restore_position
-#pragma unroll
-for (int part = 0; part < $W; ++part) {
-const index_t $column = first_column + (panel * $W + part) * 8, count = columns - $column;
-if (count <= 0) break;
-const $T product = tile[r * $W + part];
+__local const $T *total = totals + r * panels * $W;
+#pragma nounroll
+for (index_t $column = first_column; $column < last_column; $column += 8) {
+const index_t count = last_column - $column;
+const $T product = *total++;
 $epilogue
-}
 }
 }
 }
@@ -172,7 +175,8 @@ __global const $S *from = right + $right_at;
 for (index_t panel = 0; panel < panels; ++panel) {
 #pragma unroll
 for (int part = 0; part < $W; ++part) {
-packed[(panel * block_depth + k) * $W + part] = vload8(panel * $W + part, from);
+if (part == 0) fetch_early(from + 8 * $right_step + panel * $W * 8);
+packed[(panel * block_depth + k) * $W + part] = load_$S(from + (panel * $W + part) * 8);
 }
 }
 }
@@ -194,7 +198,9 @@ _TRANSPOSE = """
 for (index_t k = 0; k < depth; k += 8) {
 $T a[8], b[8];
 #pragma unroll
-for (int at = 0; at < 8; ++at) a[at] = vload8(0, from + min((index_t)at, count - 1) * column_stride + done + k);
+for (int at = 0; at < 8; ++at) a[at] = load_$S(from + min(at, count - 1) * column_stride + done + k);
+#pragma unroll
+for (int at = 0; at < 4; ++at) fetch_early(from + (8 + at + k / 2 % 8) * column_stride + done + k);
 #pragma unroll
 for (int at = 0; at < 8; at += 2) {
 const $T x = a[at], y = a[at + 1];
@@ -215,14 +221,29 @@ to[(k + at + 4) * $W] = ($T)(a[at].hi, a[at + 4].hi);
 }
 """
 
-# The terms of a transposed operand are a row apart. At a power of two they all fall in a few cache sets.
+# The terms of a transposed operand are a row apart. At a power of two they all fall in a few cache sets,
+# so four strips at a time are copied out.
 _PACK_LEFT = """
-if (strip_rows[5] - strip_rows[0] == 5) {
-for (index_t k = 0; k < depth; ++k) vstore8(vload8(0, strip_rows[0] + $left_at), k, strip_copy);
-} else {
-for (index_t k = 0; k < depth; ++k) {
+const index_t turn = (strip - first_row) / 6 % 4;
+for (index_t k = 0; turn == 0 && k < depth; ++k) {
+__global const $S *from = strip_rows[0] + $left_at;
+fetch_early(from + 32);
+fetch_early(from + 47);
 #pragma unroll
-for (int r = 0; r < 6; ++r) strip_copy[8 * k + r] = strip_rows[r][$left_at];
+for (int ahead = 0; ahead < 4; ++ahead) {
+strip_copies[ahead][k].whole = load_$S(strip + 6 * ahead < last_row ? from + 6 * ahead : from);
+}
+}
+"""
+
+# The formulas run after the strip, where nothing would hide the wait for what they load and store.
+_PREFETCH = """
+if (depth >= 24 && done + depth == length) {
+#pragma nounroll
+for (int r = 0; r < 6; ++r) {
+$restore_position
+const index_t $column = first_column + panel * $W * 8;
+$addresses
 }
 }
 """
@@ -235,11 +256,11 @@ def _even_blocks(total: int, most: int, multiple: int) -> int:
 
 
 def _cpu_blocks(
-    product: _Product, target: Target, packed: int, partial: int, panel: int
+    product: _Product, target: Target, packed: int, partial: int, panel: int, most_depth: int
 ) -> tuple[int, int, int]:
     """Rows, columns and terms for each block, given the room in elements for `packed` and `partial`."""
-    depth = _even_blocks(product.length, min(_MOST_DEPTH, packed // panel), 8)
-    columns = _even_blocks(product.columns, packed // depth, panel)
+    depth = _even_blocks(product.length, most_depth, 8)
+    columns = _even_blocks(product.columns, min(packed // depth, partial // _TILE_ROWS, _MOST_COLUMNS), panel)
     most_rows = product.rows + _TILE_ROWS if product.length <= depth else partial // columns
     rows = _even_blocks(product.rows, most_rows, _TILE_ROWS)
     work = product.batches * product.rows * product.columns * product.length
@@ -260,7 +281,13 @@ def for_cpu(group: Group, buffers: Sequence[Buffer], needed: Collection[int], ta
     printer, itemsize = product.printer, product.dtype.itemsize
     room = min(target.local_memory, 256 * 1024) // itemsize
     packed, partial, panel = room // 2, room * 3 // 8, 64 // itemsize
-    rows, columns, depth = _cpu_blocks(product, target, packed, partial, panel)
+    transposed = [product.left_strides[loop] for loop in product.row_loops] == [1] and product.depth[-1][
+        1
+    ] != 1
+    copies_left = transposed and product.columns > 2 * panel
+    # Shorter sums leave room for more columns, over which that copy is shared.
+    most_depth = min(_MOST_DEPTH // (1 + copies_left), packed // panel)
+    rows, columns, depth = _cpu_blocks(product, target, packed, partial, panel, most_depth)
     row_blocks, column_blocks = -(-product.rows // rows), -(-product.columns // columns)
     for value, name in zip(
         (rows, columns, depth, row_blocks, column_blocks),
@@ -271,6 +298,7 @@ def for_cpu(group: Group, buffers: Sequence[Buffer], needed: Collection[int], ta
 
     parts: dict[str, object] = {**product.parts, "W": panel // 8}
     position, left_offset, right_offset = product.depth_offsets()
+    parts["right_step"] = f"right_stride{len(product.depth) - 1}"
     declarations, (_, left_stride, right_stride) = [], product.depth[-1]
     single = len(product.depth) == 1
     if single:
@@ -291,6 +319,7 @@ def for_cpu(group: Group, buffers: Sequence[Buffer], needed: Collection[int], ta
         )
         parts.update(offset_tables=tables, left_start="0", right_at="right_at[k]")
 
+    printer.helper(vectors.LOAD, product.dtype)
     if product.right_strides[product.column] == 1:
         parts["pack_right"] = fill(_PACK_ROWS, **parts)
     else:
@@ -299,22 +328,28 @@ def for_cpu(group: Group, buffers: Sequence[Buffer], needed: Collection[int], ta
         parts["pack_right"] = fill(_PACK_COLUMNS, copy=copy, **parts)
 
     loops_of_rows = product.row_loops
-    transposed = len(loops_of_rows) == 1 and product.left_strides[loops_of_rows[0]] == 1 and left_stride != 1
-    if transposed and product.columns > 2 * panel:
-        declarations.append(f"{parts['S']} strip_copy[8 * {_MOST_DEPTH}];")
-        parts.update(pack_left=fill(_PACK_LEFT, left_at=left_at), left_element="strip_copy[8 * k + r]")
+    if copies_left:
+        declarations.append(
+            fill("union { $T whole; $S lanes[8]; } strip_copies[4][$D];", D=_MOST_DEPTH // 2, **parts)
+        )
+        parts.update(
+            pack_left=fill(_PACK_LEFT, left_at=left_at, **parts),
+            left_element="strip_copies[turn][k].lanes[r]",
+        )
     else:
         parts.update(pack_left="", left_element=f"strip_rows[r][{left_at}]")
 
+    parts["restore_position"] = [f"const index_t i{loop} = i{loop}_of[r];" for loop in loops_of_rows]
+    addresses = [f"fetch_early({address});" for address in printer.streams]
     body = fill(
         _CPU,
+        prefetch=fill(_PREFETCH, addresses=addresses, **parts),
         **parts,
         packed_size=packed // 8,
         partial_size=partial // 8,
         declarations=declarations,
         position_arrays=[f"index_t i{loop}_of[6];" for loop in loops_of_rows],
         save_position=[f"i{loop}_of[r] = i{loop};" for loop in loops_of_rows],
-        restore_position=[f"const index_t i{loop} = i{loop}_of[r];" for loop in loops_of_rows],
         next_row=_advance([f"i{loop}" for loop in loops_of_rows], list(map(printer.extent, loops_of_rows))),
     )
     return printer.finish("gemm", body, product.batches * row_blocks * column_blocks)

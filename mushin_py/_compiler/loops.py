@@ -42,6 +42,14 @@ class _Rows:
             for producer in filter(None, map(group.members.get, member.stage.reads())):
                 if not (producer.per_row or producer.stage.reducer) and producer.phase < member.phase:
                     self.stored.add(producer.stage.buffer)
+        # One such value can wait in the place of the last result, which is written after all its loads.
+        *_, (last, final) = sorted(group.members.items(), key=lambda item: item[1].phase)
+        self.borrowed = {
+            buffer: last
+            for buffer in sorted(self.stored.difference(needed))[-1:]
+            if last in needed
+            and (buffers[buffer], group.members[buffer].stage.store) == (buffers[last], final.stage.store)
+        }
 
     def count(self, loops: Sequence[int]) -> int:
         return math.prod([self.extents[loop] for loop in loops])
@@ -54,6 +62,7 @@ class _Rows:
         share: Callable[[str, Reducer, DType], list[str]] = lambda total, reducer, dtype: [],
         only_once: str = "",
     ) -> list[str]:
+        printer.borrowed = self.borrowed
         lines: list[str] = []
         held: dict[int, str] = {}
         members = self.group.members.items()

@@ -15,11 +15,14 @@ from mushin_py._ir.node import AxisMap, Reducer, Shape
 from mushin_py._ir.program import Instruction
 
 Found = TypeVar("Found")
+#: A loop of a product: its extent, and its strides in the left operand, the right one and the result.
+_Loop = tuple[int, int, int, int]
 
 # A long reduction is done in parts, which keeps sums accurate and every core busy.
 # (longest whole, length of a part), where the reduction runs along memory and where it runs across.
 _ALONG_MEMORY = (16384, 4096)
 _ACROSS_MEMORY = (512, 32)
+_FEW_COLUMNS = 16
 # A product with a small result and a long sum is done in parts too.
 _SMALL_PRODUCT, _LONG_SUM, _PRODUCT_PARTS = 128 * 128, 4096, 16
 
@@ -171,26 +174,31 @@ class Lowering:
         count = sum(len(variables) for variables in expression.variables[: len(kept)])
         # The operand that moves along the innermost loop goes on the right.
         (left, left_at), (right, right_at) = sorted(located, key=lambda operand: operand[1][count - 1] != 0)
-        loops = list(zip(expression.extents, left_at, right_at, strict=False))
-        outer, depth = loops[:count], _merged(sorted(loops[count:], key=lambda loop: -abs(loop[1])))
+        store_at = expression.combine(expression.index[: len(kept)], row_major(shape))
+        loops = list(zip(expression.extents, left_at, right_at, store_at, strict=False))
+        outer, depth = _merged(loops[:count]), _merged(sorted(loops[count:], key=lambda loop: -abs(loop[1])))
+        if outer[-1][0] < _FEW_COLUMNS:
+            # A reshape may have left several loops along which only the right operand moves.
+            columns = max(
+                [loop for loop in reversed(outer) if not loop[1]], key=lambda loop: loop[0], default=outer[-1]
+            )
+            outer.append(outer.pop(outer.index(columns)))
         size, parts = math.prod(shape), 1
         if size <= _SMALL_PRODUCT and math.prod([loop[0] for loop in depth]) >= _LONG_SUM:
-            extent, left_stride, right_stride = depth[0]
+            extent, left_stride, right_stride, _ = depth[0]
             parts = math.gcd(extent, _PRODUCT_PARTS)
-            depth[0] = (extent // parts, left_stride, right_stride)
-            outer.insert(0, (parts, left_stride * depth[0][0], right_stride * depth[0][0]))
-        product = Product(
-            left,
-            right,
-            Access.of(left_at[-1], [(extent, stride) for extent, stride, _ in outer]),
-            Access.of(right_at[-1], [(extent, stride) for extent, _, stride in outer]),
-            tuple(_merged(depth)),
-            outer[-1][0],
+            depth[0] = (extent // parts, left_stride, right_stride, 0)
+            outer.insert(0, (parts, left_stride * depth[0][0], right_stride * depth[0][0], size))
+        left_access, right_access, store = (
+            Access.of(at[-1], [(loop[0], loop[which]) for loop in outer])
+            for which, at in enumerate((left_at, right_at, store_at), start=1)
         )
-        buffer, everything = self._allocate((parts, size), dtype), Access.of(0, [(parts * size, 1)])
-        self.stages.append(Stage((Step("product", dtype),), parts * size, buffer, everything, None, product))
+        sum_loops = tuple([loop[:3] for loop in _merged(depth)])
+        product = Product(left, right, left_access, right_access, sum_loops, outer[-1][0])
+        buffer = self._allocate((parts, size), dtype)
+        self.stages.append(Stage((Step("product", dtype),), parts * size, buffer, store, None, product))
         if parts > 1:
-            load = Step("load", dtype, buffer, (), everything)
+            load = Step("load", dtype, buffer, (), Access.of(0, [(parts * size, 1)]))
             buffer = self._allocate(shape, dtype)
             self.stages.append(
                 Stage((load,), parts * size, buffer, Access.of(0, [(parts, 0), (size, 1)]), total)
@@ -219,11 +227,11 @@ def _laid_out(shape: Shape, order: Sequence[int]) -> Shape:
     return tuple([strides.get(axis, 0) for axis in range(len(shape))])
 
 
-def _merged(loops: list[tuple[int, int, int]]) -> list[tuple[int, int, int]]:
+def _merged(loops: list[_Loop]) -> list[_Loop]:
     merged = loops[:1]
-    for extent, left, right in loops[1:]:
-        if merged[-1][0] == 1 or merged[-1][1:] == (extent * left, extent * right):
-            merged[-1] = (merged[-1][0] * extent, left, right)
-        else:
-            merged.append((extent, left, right))
+    for extent, *strides in loops[1:]:
+        outer = merged[-1]
+        if outer[0] == 1 or list(outer[1:]) == [extent * stride for stride in strides]:
+            extent *= merged.pop()[0]
+        merged.append((extent, strides[0], strides[1], strides[2]))
     return merged

@@ -61,8 +61,12 @@ class Printer:
         self._written: set[int] = set()
         self._sizes: dict[str, int] = {}
         self._addresses: dict[tuple[object, Access], str] = {}
-        self._helpers: dict[str, None] = {}
+        self._helpers: dict[str, None] = {vectors.PRELUDE: None} if lanes > 1 else {}
+        #: Buffers that are only scratch, and the buffer whose place each borrows.
+        self.borrowed: dict[int, int] = {}
         self._values = 0
+        #: The addresses of the loads and stores that run along memory.
+        self.streams: list[str] = []
         #: Steps that have been printed and are still in scope, and those among them that all lanes share.
         self.known: dict[object, str] = {}
         self._uniform: set[str] = set()
@@ -75,10 +79,11 @@ class Printer:
     def extent(self, loop: int) -> str:
         return self.size(self.extents[loop], f"n{loop}")
 
-    def pointer(self, buffer: int, name: str | None = None, written: bool = False) -> str:
+    def pointer(self, buffer: int, written: bool = False) -> str:
+        buffer = self.borrowed.get(buffer, buffer)
         if written:
             self._written.add(buffer)
-        return self._pointers.setdefault(buffer, name or f"b{len(self._pointers)}")
+        return self._pointers.setdefault(buffer, f"b{len(self._pointers)}")
 
     def type(self, dtype: DType) -> str:
         return REGISTER[dtype] + (str(self.lanes) if self.lanes > 1 else "")
@@ -90,8 +95,10 @@ class Printer:
 
     def helper(self, template: str, dtype: DType) -> str:
         """Define a function for `dtype`, and give its name."""
+        for called in vectors.CALLS.get(template, ()):
+            self.helper(called, dtype)
         source = fill(template, **self._types(dtype))
-        self._helpers[source] = None
+        self._helpers[f"{vectors.INLINE} {source}"] = None
         return source[: source.index("(")].split()[-1]
 
     def literal(self, text: str, dtype: DType) -> str:
@@ -115,7 +122,7 @@ class Printer:
             f"{self.type(own)} {name}" for name, (_, own) in zip(names, operands, strict=True)
         )
         body = Template(formula.code.strip()).safe_substitute({name: name for name in names})
-        name = self.helper(f"inline $T {formula.name}_$T({parameters}) {{\n{body}\n}}", dtype)
+        name = self.helper(f"$T {formula.name}_$T({parameters}) {{\n{body}\n}}", dtype)
         return f"{name}({', '.join(names.values())})"
 
     def address(self, access: Access, owner: object = None, loops: Collection[int] | None = None) -> str:
@@ -198,21 +205,21 @@ class Printer:
             # Lanes past the end of a loop hold anything, and a bad index is reported only afterwards.
             last, apart = self.size(step.detail[1] - 1), self.size(step.detail[2])
             if not shared:
-                rows = f"clamp({row}, 0L, (long){last}) * {apart}"
+                rows = f"clamp({row}, ({self.type(int64)})0, ({self.type(int64)}){last}) * {apart}"
                 arguments = (
                     f"{pointer}, {address} + {rows}, {stride}, {guard[0] if guard else '(int8)1'}, count"
                 )
                 return f"{self.helper(vectors.LOAD_EACH, dtype)}({arguments})"
             address += f" + clamp({self._first(row)}, 0L, (long){last}) * {apart}"
         if not shared:
-            self.helper(vectors.LOAD_EACH, dtype)
             arguments = f"{pointer}, {address}, {stride}, {guard[0]}, count"
             return f"{self.helper(vectors.LOAD_GUARDED, dtype)}({arguments})"
         if stride == "0":
             code = f"({self.type(dtype)})({pointer}[{address}])"
-        elif stride == "1" and step.buffer not in self._written:
-            code = f"vload8(0, {pointer} + ({address}))"
-            code = f"convert_int8({code})" if dtype is boolean else code
+        elif stride == "1" and self.borrowed.get(step.buffer, step.buffer) not in self._written:
+            code = f"{self.helper(vectors.LOAD, dtype)}({pointer} + ({address}))"
+            if row is None and step.access and all(apart for _, apart in step.access.runs):
+                self.streams.append(f"{pointer} + ({address})")
         else:
             # What follows our own part of a buffer that this kernel writes is another item's to write.
             code = f"{self.helper(vectors.LOAD_STRIDED, dtype)}({pointer} + ({address}), {stride}, count)"
@@ -226,6 +233,8 @@ class Printer:
         )
         if stride == "0":
             return f"{pointer}[{address}] = {self._first(value)};"
+        if stride == "1":
+            self.streams.append(f"{pointer} + ({address})")
         return f"{self.helper(vectors.STORE, dtype)}({pointer} + ({address}), {stride}, count, {value});"
 
     def finish(self, kind: str, body: str, groups: int, group_size: int = 1) -> Launch:

@@ -13,6 +13,7 @@ from mushin_py._ir.program import Instruction, Program
 _MOST_STEPS = 48
 #: A value that costs no more than this is cheaper to compute again than to store and load.
 _CHEAP = 6
+_GATHER_COST = 4
 
 _MOVEMENT = ("view", "reshape", "check")
 INPUTS = ("data", "placeholder")
@@ -67,7 +68,8 @@ def choose_roots(instructions: Sequence[Instruction], outputs: Sequence[int], un
         parts = [inlined[source] for source in sources]
         whole = _Inlined(
             1 + sum(part.steps for part in parts),
-            (argument.cost if kind == "map" else 0) + sum(part.cost for part in parts),
+            (argument.cost if kind == "map" else _GATHER_COST * (kind == "gather"))
+            + sum(part.cost for part in parts),
             frozenset().union(*[part.loads for part in parts]),
         )
         if kind == "check":

@@ -12,19 +12,29 @@ def _polynomial(variable: str, *coefficients: float) -> str:
     return f"{first!r}f + {variable} * ({_polynomial(variable, *rest)})" if rest else f"{first!r}f"
 
 
+def _two_chains(variable: str, square: str, *coefficients: float) -> str:
+    """The even and the odd terms apart, which halves the time spent waiting for the last product."""
+    even, odd = _polynomial(square, *coefficients[::2]), _polynomial(square, *coefficients[1::2])
+    return f"({odd}) * {variable} + ({even})"
+
+
 # exp(x) = 2^n exp(r) with |r| <= ln(2) / 2. Adding 1.5 * 2^23 rounds, and leaves n in the low bits.
 # The power is applied in two halves, so that denormals and overflow come out of the multiplication.
+# What is plainly zero, such as a masked score, is kept out of it, since underflow is slow.
 EXP = Formula(
     "exp",
     f"""
-$T bounded = $x < -104.0f ? ($T)-104.0f : $x > 89.0f ? ($T)89.0f : $x;
+$I vanishes = $x < -104.0f;
+$T bounded = vanishes ? ($T)0 : $x > 89.0f ? ($T)89.0f : $x;
 $T shifted = bounded * 1.44269504f + 0x1.8p23f;
 $T n = shifted - 0x1.8p23f;
 $T r = bounded - n * 0x1.62e4p-1f;
 r = r - n * 1.42860677e-6f;
-$T excess = r + r * r * ({_polynomial("r", 0.49999994, 0.166665211, 0.041668389, 0.00836871564, 0.00138146)});
+$T square = r * r;
+$T excess = r + square * ({_two_chains("r", "square", 0.49999994, 0.166665211, 0.041668389, 0.00836871564, 0.00138146)});
 $I power = as_$I(shifted) - 0x4B400000, part = power >> 1;
-return (1.0f + excess) * as_$T((part + 127) << 23) * as_$T((power - part + 127) << 23);""",
+$T whole = (1.0f + excess) * as_$T((part + 127) << 23) * as_$T((power - part + 127) << 23);
+return vanishes ? ($T)0 : whole;""",
     cost=16,
 )
 
@@ -76,6 +86,24 @@ SIGMOID = Formula(
     "$T small = exp_$T($x < 0 ? $x : -$x);\nreturn ($x < 0 ? small : ($T)1) / (1 + small);",
     cost=20,
     calls=(EXP,),
+)
+
+# The normal distribution's tail beyond `size` is `bell` times a smooth function, fitted up to 15.
+_TAIL = _two_chains(
+    "t",
+    "square",
+    *(0.119634531, 0.12067274, 0.100425534, 0.126858175),
+    *(-0.0504432023, 0.202815279, -0.155141726, 0.0351785757),
+)
+_DISTRIBUTION = f"""
+$T size = as_$T(as_$U($x) & 0x7FFFFFFFu), bell = exp_$T(-0.5f * $x * $x);
+$T t = 1.0f / (size * 0.3f + 1.0f), square = t * t;
+$T tail = bell * t * ({_TAIL});
+$T below = $x < 0 ? tail : 1.0f - tail;
+"""
+GELU = Formula("gelu", f"{_DISTRIBUTION}return $x * below;", cost=30, calls=(EXP,))
+GELU_SLOPE = Formula(
+    "gelu_slope", f"{_DISTRIBUTION}return $x * bell * 0.398942280f + below;", cost=30, calls=(EXP,)
 )
 
 

@@ -17,6 +17,8 @@ from mushin_py._tape.value import Primitive, Value
 #: Takes the tangent of one operand, the result and the operands; gives that operand's share of the tangent.
 Derivative: TypeAlias = Callable[..., Value]
 
+_BELL_HEIGHT = 1 / math.sqrt(2 * math.pi)
+
 
 class Elementwise(Primitive):
     """A function of operands of one type, which broadcast. Python numbers among them become literals.
@@ -247,6 +249,26 @@ softplus = Elementwise(
     lambda t, y, x: multiply(t, sigmoid(x)),
     cost=40,
 )
+# A primitive, so that the backward pass needs nothing stored but the operand.
+gelu = Elementwise(
+    "gelu",
+    "$x * 0.5 * erfc($x * -M_SQRT1_2)",
+    lambda t, y, x: multiply(t, _gelu_slope(x)),
+    cost=30,
+    single=approximations.GELU,
+)
+_gelu_slope = Elementwise(
+    "gelu_slope",
+    f"0.5 * erfc($x * -M_SQRT1_2) + $x * exp(-0.5 * $x * $x) * {_BELL_HEIGHT}",
+    lambda t, y, x: multiply(t, multiply(_bell(x), subtract(2, multiply(x, x)))),
+    cost=30,
+    single=approximations.GELU_SLOPE,
+)
+
+
+def _bell(x: Value) -> Value:
+    return multiply(exp(multiply(multiply(x, x), -0.5)), _BELL_HEIGHT)
+
 
 _CONVERT = Formula("convert", "convert_$T($x)")
 # Out of range, a plain conversion to an integer is undefined. PoCL's saturating one mishandles NaN.

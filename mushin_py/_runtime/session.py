@@ -14,8 +14,9 @@ import numpy.typing as npt
 from mushin_py._compiler.printer import Kernel
 from mushin_py._compiler.target import PADDING, Target
 from mushin_py._errors import DeviceError
-from mushin_py._runtime import cache, devices
+from mushin_py._runtime import devices
 from mushin_py._runtime.devices import Device
+from mushin_py._runtime.programs import PoclProgram, Program
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -40,7 +41,10 @@ class Session:
         import pyopencl.tools
 
         self.cl = cl
-        self.debug = int(os.environ.get("MUSHIN_DEBUG") or 0)
+        debug = os.environ.get("MUSHIN_DEBUG") or "0"
+        if debug not in ("0", "1", "2"):
+            raise DeviceError(f"MUSHIN_DEBUG must be 0, 1 or 2, not {debug!r}")
+        self.debug = int(debug)
         self.context = cl.Context([self.handle])
         self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         on_cpu = self.device.kind == "cpu"
@@ -63,12 +67,30 @@ class Session:
         self._most_in_use = 0
         self._queued: deque[cl.Event] = deque()
         self.kernels: dict[str, cl.Kernel] = {}
+        self._programs: dict[str, Program] = {}
 
     def upload(self, array: npt.NDArray[Any]) -> DeviceBuffer:
         """A buffer holding a copy of `array`. It does not wait for the queue."""
         if array.nbytes > self._largest_buffer:
             self.reserve(array.nbytes, array.nbytes)
-        return self.cl.Buffer(self.context, self._copy_flags, hostbuf=array)
+        try:
+            return self.cl.Buffer(self.context, self._copy_flags, hostbuf=array)
+        except self.cl.Error as error:
+            raise self.failure(error, array.nbytes) from None
+
+    def failure(self, error: cl.Error, size: int) -> Exception:
+        """What to raise for the driver's error, in work that needed `size` bytes."""
+        status = self.cl.status_code
+        if error.code in (
+            status.MEM_OBJECT_ALLOCATION_FAILURE,
+            status.OUT_OF_HOST_MEMORY,
+            status.INVALID_BUFFER_SIZE,
+        ):
+            self.pool.free_held()
+            return MemoryError(f"{self.device.name} could not allocate {size:,} bytes: {error}")
+        return DeviceError(
+            f"{self.device.name} failed to run a kernel: {error}. `python -m mushin_py doctor` may say why"
+        )
 
     def download(self, buffer: DeviceBuffer, array: npt.NDArray[Any]) -> cl.Event:
         """Start copying into `array`."""
@@ -111,17 +133,22 @@ class Session:
         cl = self.cl
         helpers = dict.fromkeys(helper for kernel in kernels for helper in kernel.helpers)
         source = "\n\n".join(
-            [_FLOAT64, *[f"static {helper}" for helper in helpers], *[k.source for k in kernels]]
+            [_FLOAT64, *helpers, *[k.source for k in kernels]]
         )
         try:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                program = cl.Program(self.context, source).build(
-                    ["-w"], cache_dir=str(cache.folder() / "programs")
-                )
+                on_pocl = "Portable Computing Language" in self.device.driver
+                program = (PoclProgram if on_pocl else Program)(self.context, source)
         except cl.Error as error:
             what = f"the kernel of {kernels[0].foreign!r}" if kernels[0].foreign is not None else "a kernel"
             raise DeviceError(f"{self.device.name} cannot compile {what}: {error}") from None
-        self.kernels.update({kernel.name: cl.Kernel(program, kernel.name) for kernel in kernels})
+        self._programs.update({kernel.name: program for kernel in kernels})
+        self.kernels.update({kernel.name: cl.Kernel(program.handle, kernel.name) for kernel in kernels})
+
+    def keep(self, kernels: Iterable[Kernel]) -> None:
+        """Store these kernels, which have just run, for later processes."""
+        for program in {self._programs[kernel.name] for kernel in kernels}:
+            program.keep()
 
 
 _current: Session | None = None
@@ -152,14 +179,14 @@ def refuse_if_forked() -> None:
 
 def _after_fork() -> None:
     global _current, _forked
-    if _current is not None:
+    if devices.drivers_started:
         # Its threads did not come along, so even releasing it could hang.
         _abandoned.append(_current)
         _current, _forked = None, True
     lock.release()
 
 
-_abandoned: list[Session] = []
+_abandoned: list[Session | None] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=_after_fork)
 
@@ -169,15 +196,17 @@ def device() -> Device:
     return current().device
 
 
-def use_device(wanted: int | str) -> Device:
+def use_device(wanted: int | str | Device) -> Device:
     """Compute on the device with this number, or with this text in its name, kind or driver.
 
     Tensors move over when they are next used. A device that does not work raises a DeviceError,
     and the one in use stays so.
     """
     global _current
+    if isinstance(wanted, bool) or not isinstance(wanted, int | str | Device):
+        raise TypeError(f"a device is chosen by its number or by part of its name, not by {wanted!r}")
     with lock:
-        session = _begin(wanted)
+        session = _begin(wanted.number if isinstance(wanted, Device) else wanted)
         if _current is None or session.device != _current.device:
             _current = session
         return _current.device

@@ -123,7 +123,7 @@ class Elementwise(TensorBase):
         """`x` times the normal distribution function of `x`. "tanh", or True, picks GPT-2's form."""
         if approximate not in ("none", "tanh", False, True):
             raise ValueError(f'approximate is "none" or "tanh", not {approximate!r}')
-        function = _gelu_tanh if approximate in ("tanh", True) else _gelu
+        function = _gelu_tanh if approximate in ("tanh", True) else each.gelu
         return push_unary("gelu", function, self, floating=True)
 
     def clamp(self, min: ConstantLike | None = None, max: ConstantLike | None = None) -> Self:
@@ -152,10 +152,6 @@ def _leaky_relu(x: Value, slope: Scalar) -> Value:
     if not isinstance(factor, float | int):
         raise TypeError(f"negative_slope is a number, not a {type(slope).__name__}")
     return each.where(each.greater(x, 0), x, each.multiply(x, converted(factor, x.dtype, x.shape)))
-
-
-def _gelu(x: Value) -> Value:
-    return each.multiply(each.multiply(x, 0.5), each.add(each.erf(each.multiply(x, math.sqrt(0.5))), 1))
 
 
 def _gelu_tanh(x: Value) -> Value:

@@ -1,0 +1,39 @@
+"""Training steps beside PyTorch's (eager, with fused Adam), on the same cores and from the same weights."""
+
+import argparse
+import statistics
+
+import numpy as np
+import timing
+import workloads
+
+import mushin_py as mu
+
+
+def compare(name: str, rounds: int) -> float:
+    steps = {
+        "jit": workloads.ours(name),
+        "plain": workloads.ours(name, jit=False),
+        "pytorch": workloads.pytorch(name, workloads.weights(name)),
+    }
+    losses = {who: [step() for _ in range(5)] for who, step in steps.items()}
+    for who in ("jit", "plain"):
+        np.testing.assert_allclose(losses[who], losses["pytorch"], rtol=1e-3, err_msg=f"{name}, {who}")
+    times = timing.race(steps, rounds)
+    print(timing.row(name, times["jit"], times["pytorch"]))
+    print(timing.row(f"{name} without jit", times["plain"], times["pytorch"]), flush=True)
+    return timing.speedup(times["jit"], times["pytorch"])[1]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(workloads.BATCHES), help="tiny, mlp, cnn or gpt")
+    parser.add_argument("--rounds", type=int, default=15)
+    arguments = parser.parse_args()
+    print(mu.device())
+    ratios = [compare(name, arguments.rounds) for name in arguments.workloads]
+    print(f"geometric mean with jit: {statistics.geometric_mean(ratios):.2f}x as fast")
+
+
+if __name__ == "__main__":
+    main()
