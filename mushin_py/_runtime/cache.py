@@ -1,24 +1,38 @@
-"""The folder that holds compiled kernels and the probe's verdicts."""
+"""Compiled programs on disk.
+
+PoCL trusts the files in its cache, and a damaged one ends the process. So it only ever sees a folder that is
+this process's own. What processes share is one zip archive for each program: it has checksums, and it is
+replaced in one step.
+"""
 
 from __future__ import annotations
 
 import atexit
+import contextlib
+import hashlib
 import os
 import shutil
+import sys
 import tempfile
+import time
 import warnings
+import zipfile
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
 import platformdirs
 
+#: Beyond this many archives, those that have not been used for longest are dropped.
+_MOST_PROGRAMS = 8192
+
 
 @cache
 def folder() -> Path:
     """A folder that is known to be writable: PoCL hides every device if its cache is not."""
-    chosen = Path(os.environ.get("MUSHIN_CACHE") or platformdirs.user_cache_dir("mushin-py"))
+    chosen = Path(os.environ.get("MUSHIN_CACHE") or platformdirs.user_cache_dir("mushin-py")).absolute()
     try:
-        for place in (chosen, chosen / "pocl"):
+        for place in (chosen, chosen / "programs", chosen / "running"):
             place.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=place).close()
     except OSError as error:
@@ -27,6 +41,87 @@ def folder() -> Path:
             "each run: set MUSHIN_CACHE to a writable folder",
             stacklevel=1,
         )
-        chosen = Path(tempfile.mkdtemp(prefix="mushin-py-"))
-        atexit.register(shutil.rmtree, chosen, ignore_errors=True)
+        return _temporary(None)
+    with contextlib.suppress(OSError):
+        _tidy(chosen)
     return chosen
+
+
+@cache
+def own_folder() -> Path:
+    """Where PoCL compiles. It is beside the archives, since a system may forbid running code from /tmp."""
+    (folder() / "running").mkdir(exist_ok=True)
+    return _temporary(folder() / "running")
+
+
+def _temporary(parent: Path | None) -> Path:
+    path, owner = Path(tempfile.mkdtemp(prefix="mushin-py-", dir=parent)), os.getpid()
+    _claim(path)
+
+    @atexit.register
+    def remove() -> None:
+        # A forked child inherits this function, but not the folder.
+        if os.getpid() == owner:
+            shutil.rmtree(path, ignore_errors=True)
+
+    return path
+
+
+def _claim(path: Path) -> int | None:
+    """A descriptor that locks the folder while it is open, or None if the folder may be in use."""
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def _tidy(root: Path) -> None:
+    """Remove what killed processes left behind, and the surplus of archives."""
+    for path in (root / "running").iterdir():
+        # A new folder may be just about to be claimed.
+        if path.stat().st_mtime < time.time() - 600 and (descriptor := _claim(path)) is not None:
+            shutil.rmtree(path, ignore_errors=True)
+            os.close(descriptor)
+    if len(names := os.listdir(root / "programs")) > _MOST_PROGRAMS:
+        archives = sorted([root / "programs" / name for name in names], key=os.path.getmtime)
+        for path in archives[: -_MOST_PROGRAMS // 2]:
+            path.unlink()
+
+
+def digest(*parts: object) -> str:
+    return hashlib.blake2b(repr(parts).encode(), digest_size=16).hexdigest()
+
+
+def fetch(key: str) -> dict[str, bytes]:
+    """The files of a program; none if its archive is missing or damaged."""
+    path = folder() / "programs" / f"{key}.zip"
+    try:
+        with zipfile.ZipFile(path) as archive:
+            files = {name: archive.read(name) for name in archive.namelist()}
+            # The checksums cover neither a lost entry nor an archive under the wrong name.
+            if archive.comment != digest(key, sorted(files)).encode():
+                return {}
+    except Exception:  # Damage shows as any of a dozen errors, from zipfile, zlib and the codecs.
+        return {}
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    return files
+
+
+def store(key: str, files: Mapping[str, bytes]) -> None:
+    """Keep the files of a program, if the disk allows."""
+    with contextlib.suppress(OSError):
+        programs, draft = folder() / "programs", own_folder() / "draft.zip"
+        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, content in files.items():
+                archive.writestr(name, content)
+            archive.comment = digest(key, sorted(files)).encode()
+        programs.mkdir(exist_ok=True)
+        draft.replace(programs / f"{key}.zip")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
+import glob
 import os
 import platform
 import shutil
@@ -24,6 +24,11 @@ _INSTALL = (
     "Install your GPU's OpenCL driver, or PoCL for the CPU: `apt install pocl-opencl-icd` on Debian and "
     "Ubuntu, or `conda install -c conda-forge pocl`"
 )
+#: What PoCL links each kernel with. A verdict does not outlast them.
+_LINKED_WITH = ("/usr/lib*/libm.so", "/usr/lib/*-linux-*/libm.so", "/usr/lib*/gcc/*/*/libgcc.a")
+
+#: Listing the devices starts the drivers' threads, which a forked child does not have.
+drivers_started = False
 
 
 class Device(NamedTuple):
@@ -40,17 +45,22 @@ class Device(NamedTuple):
         return f"{self.number}: {self.name} ({self.kind}, {self.driver})"
 
 
-def available() -> dict[Device, cl.Device]:
+def available(trust_earlier: bool = True) -> dict[Device, cl.Device]:
     """Every device that the drivers list, working or not."""
-    os.environ["POCL_CACHE_DIR"] = str(cache.folder() / "pocl")
-    if fault := _probe([], _surroundings()):
-        raise DeviceError(f"an OpenCL driver failed while listing its devices: {fault}")
+    global drivers_started
+    # pyopencl's caches are not checked for damage either, and ours takes their place.
+    os.environ.update(POCL_CACHE_DIR=str(cache.own_folder()), PYOPENCL_NO_CACHE="1")
+    if fault := _probe([], _surroundings(), trust_earlier):
+        raise DeviceError(
+            f"an OpenCL driver failed while listing its devices: {fault}. Reinstall it, or set "
+            "OCL_ICD_VENDORS to a folder that holds only the .icd files of the others"
+        )
     import pyopencl as cl
 
-    try:
-        handles = [handle for each in cl.get_platforms() for handle in each.get_devices()]
-    except cl.Error:
-        handles = []
+    from mushin_py._runtime.probe import listed
+
+    drivers_started = True
+    handles = listed()
     devices = {}
     for number, handle in enumerate(handles):
         # Oclgrind, a checker, claims to be a GPU.
@@ -61,10 +71,24 @@ def available() -> dict[Device, cl.Device]:
             handle
         )
     if not devices:
-        vendors = os.environ.get("OCL_ICD_VENDORS")
-        hint = f" OCL_ICD_VENDORS is {vendors!r}, which hides every other driver: correct or unset it."
-        raise DeviceError(f"no OpenCL device was found.{hint if vendors else ''} {_INSTALL}.")
+        raise DeviceError(f"no OpenCL device was found. {vendors_fault() or _INSTALL}.")
     return devices
+
+
+def vendors_fault() -> str | None:
+    """What is wrong with OCL_ICD_VENDORS, if it is set and leads to no driver."""
+    setting = os.environ.get("OCL_ICD_VENDORS")
+    # It may also name one .icd file, or a library.
+    if not setting or Path(setting).is_file() or ".so" in Path(setting).suffixes or _driver_files():
+        return None
+    return (
+        f"OCL_ICD_VENDORS is {setting!r}, where there is no .icd file, and it hides the drivers that are "
+        "installed: correct or unset it"
+    )
+
+
+def _driver_files() -> list[Path]:
+    return sorted(Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors").glob("*.icd"))
 
 
 def fault_of(device: Device, trust_earlier: bool = True) -> str | None:
@@ -74,13 +98,13 @@ def fault_of(device: Device, trust_earlier: bool = True) -> str | None:
         return None
     if "unknown target CPU" in fault:
         return (
-            f"{fault}. This CPU is newer than this PoCL: install a current one (`conda install -c conda-forge "
-            "pocl`), and set OCL_ICD_VENDORS to its etc/OpenCL/vendors folder"
+            f"{fault}. This CPU is newer than this PoCL: install a current one (`conda install -c "
+            "conda-forge pocl`), and set OCL_ICD_VENDORS to its etc/OpenCL/vendors folder"
         )
     if "Portable Computing Language" in device.driver:
         return (
             f"{fault}. PoCL needs a linker and the C library's development files: `apt install binutils "
-            "libc6-dev libgcc-12-dev`, or all of `build-essential`"
+            "libc6-dev gcc`. Its cache, MUSHIN_CACHE, must be on a disk that code may be run from"
         )
     return f"{fault}. Reinstall or update its driver"
 
@@ -94,9 +118,7 @@ def choose(wanted: int | str | None) -> tuple[Device, cl.Device]:
         candidates = [device for device in devices if device.number == int(wanted)]
     else:
         text = str(wanted).lower()
-        candidates = [each for each in devices if text in f"{each.name} {each.kind} {each.driver}".lower()][
-            :1
-        ]
+        candidates = [each for each in devices if text in f"{each.name} {each.kind} {each.driver}".lower()]
     if not candidates:
         listing = "".join(f"\n  {device}" for device in devices)
         what = (
@@ -117,24 +139,21 @@ def choose(wanted: int | str | None) -> tuple[Device, cl.Device]:
 
 def _surroundings() -> list[object]:
     """What a verdict depends on, besides the device. If any of it changes, the probe runs again."""
-    vendors = Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors"))
-    drivers = [(path, path.lstat().st_mtime) for path in sorted(vendors.glob("*.icd"))]
-    settings = sorted(item for item in os.environ.items() if item[0].startswith(("OCL_", "POCL_")))
-    return [sys.prefix, platform.node(), shutil.which("ld"), drivers, settings]
+    drivers = [(path, path.lstat().st_mtime) for path in _driver_files()]
+    settings = {name: text for name, text in os.environ.items() if name.startswith(("OCL_", "POCL_"))}
+    del settings["POCL_CACHE_DIR"]
+    linking = [shutil.which("ld"), *[sorted(glob.glob(pattern)) for pattern in _LINKED_WITH]]
+    return [sys.prefix, platform.node(), linking, drivers, sorted(settings.items())]
 
 
 def _probe(arguments: list[str], key: list[object], trust_earlier: bool = True) -> str | None:
     """The last words of the probe if it fails. Only success is remembered, so that a repair is noticed."""
-    passed = cache.folder() / f"probe-{hashlib.blake2b(repr(key).encode(), digest_size=8).hexdigest()}"
+    passed = cache.folder() / f"probe-{cache.digest(key)}"
     if trust_earlier and passed.exists():
         return None
     # An empty kernel cache, since a warm one would hide a compiler that no longer works.
-    with tempfile.TemporaryDirectory() as empty:
-        settings = {
-            "POCL_CACHE_DIR": empty,
-            "PYOPENCL_NO_CACHE": "1",
-            "PYTHONPATH": os.pathsep.join(sys.path),
-        }
+    with tempfile.TemporaryDirectory(dir=cache.own_folder()) as empty:
+        settings = {"POCL_CACHE_DIR": empty, "PYTHONPATH": os.pathsep.join(sys.path)}
         try:
             result = subprocess.run(
                 [sys.executable, "-P", str(Path(__file__).with_name("probe.py")), *arguments],
@@ -153,4 +172,5 @@ def _probe(arguments: list[str], key: list[object], trust_earlier: bool = True) 
     passed.unlink(missing_ok=True)
     # Leave out the indented lines of a traceback.
     lines = [line for line in result.stderr.splitlines() if line[:1].strip() and "Traceback" not in line]
-    return " ".join(dict.fromkeys(lines))[:600] or f"the test process ended with status {result.returncode}"
+    words = " ".join(dict.fromkeys(lines))[:600].rstrip(".")
+    return words or f"the test process ended with status {result.returncode}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,8 +21,10 @@ from mushin_py._runtime.session import DeviceBuffer, Session
 if TYPE_CHECKING:
     import pyopencl as cl
 
-#: A long plan waits for the device after each so many launches.
-_LAUNCHES_PER_RUN = 256
+#: Ctrl-C is not heard during a wait, so a long plan is waited for in runs of about this many bytes, counting
+#: the largest buffer of each launch.
+_BYTES_PER_RUN = 8 << 20
+_BYTES_PER_LAUNCH = _BYTES_PER_RUN // 256
 
 
 class Executable:
@@ -40,6 +43,14 @@ class Executable:
             in_use -= sum(sizes[buffer] for buffer in released if buffer in made)
         session.reserve(self._peak, self._largest)
         session.build(launch.kernel for launch, _ in plan.launches)
+        self._has_run = False
+        work = accumulate(
+            max(_BYTES_PER_LAUNCH, *[sizes[buffer] for buffer in launch.buffers])
+            for launch, _ in plan.launches
+        )
+        runs = [0, *[done // _BYTES_PER_RUN for done in work]]
+        #: How many launches remain at the end of each run.
+        self._pauses = {0, *[len(runs) - 1 - at for at in range(1, len(runs)) if runs[at] > runs[at - 1]]}
         self._steps = [
             (
                 launch,
@@ -70,18 +81,14 @@ class Executable:
                 for (buffer, dtype, _), numbers in zip(plan.scalars, scalars, strict=True):
                     buffers[buffer] = session.upload(np.array(numbers, dtype.numpy))
             self._launch(buffers)
-        except session.cl.MemoryError as error:
-            raise MemoryError(
-                f"{session.device.name} could not allocate {self._peak:,} bytes: {error}"
-            ) from None
         except session.cl.Error as error:
-            raise DeviceError(f"{session.device.name} failed to run a kernel: {error}") from None
+            raise session.failure(error, self._peak) from None
         return [buffers[kept.buffer] for kept in plan.kept]
 
     def _launch(self, buffers: list[DeviceBuffer]) -> None:
         session = self.session
         allocate, enqueue, queue = session.pool.allocate, session.cl.enqueue_nd_range_kernel, session.queue
-        faults, remaining = [], len(self._steps)
+        faults, remaining, watched = [], len(self._steps), session.debug or not self._has_run
         for launch, kernel, written, arguments, sizes, everything, group, checks, released in self._steps:
             for buffer, size in written:
                 buffers[buffer] = allocate(size)
@@ -96,19 +103,24 @@ class Executable:
             for buffer, message in checks:
                 fault = np.empty(1, np.int64)
                 faults.append((session.download(buffers[buffer], fault), fault, message))
-            if session.debug:
-                self._report(launch, event)
+            if watched:
+                # A driver may finish compiling only now, and tell of a failure only in this event.
+                event.wait()
+                if session.debug:
+                    self._report(launch, event)
             remaining -= 1
-            if remaining % _LAUNCHES_PER_RUN == 0:
+            if remaining in self._pauses:
                 queue.flush()
                 session.throttle(event)
+        if not self._has_run:
+            session.keep(launch.kernel for launch, _ in self.plan.launches)
+            self._has_run = True
         for copied, fault, message in faults:
             copied.wait()
             if fault[0] != NO_FAULT:
                 raise IndexError(message.format(fault[0]))
 
     def _report(self, launch: Launch, event: cl.Event) -> None:
-        event.wait()
         microseconds = (event.profile.end - event.profile.start) / 1000
         size = max(self.plan.buffers[buffer].size for buffer in launch.buffers)
         if self.session.debug > 1:

@@ -3,6 +3,7 @@
 With no argument it lists the devices. With an index, it builds and runs a kernel on that one.
 """
 
+import contextlib
 import sys
 
 import numpy as np
@@ -13,12 +14,18 @@ __kernel void probe(__global float *numbers) { vstore8(2 * sqrt(vload8(0, number
 """
 
 
+def listed() -> list[cl.Device]:
+    """The devices of all drivers. One driver's refusal does not hide the others."""
+    devices: list[cl.Device] = []
+    with contextlib.suppress(cl.Error):
+        for platform in cl.get_platforms():
+            with contextlib.suppress(cl.Error):
+                devices += platform.get_devices()
+    return devices
+
+
 def main(arguments: list[str]) -> None:
-    try:
-        devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
-    except cl.Error:
-        # A refusal does the caller no harm, and it will meet the same one.
-        devices = []
+    devices = listed()
     if not arguments:
         return
     context = cl.Context([devices[int(arguments[0])]])
