@@ -29,7 +29,7 @@ class Symbol(NamedTuple):
     name: str
     key: str = ""  # tells apart two symbols of one name
     rigid: bool = True
-    independent: bool = False  # though not rigid, it is no fixed multiple of another that is independent
+    independent: bool = False  # even if not rigid, it is no fixed multiple of another that is independent
 
 
 class Quotient(NamedTuple):
@@ -286,10 +286,9 @@ def _differ(a: Size, b: Size) -> bool:
         return False
     loose = [atom for atom in symbols_in(difference) if not atom.rigid]
     if not _has_quotient(difference):
-        if len(loose) == 2 and [len(monomial) for monomial, _ in difference.terms] == [1, 1]:
-            return (
-                all(atom.independent for atom in loose) or difference.terms[0][1] * difference.terms[1][1] > 0
-            )
+        is_pair = [len(monomial) for monomial, _ in difference.terms] == [1, 1]
+        if is_pair and all(atom.independent for atom in symbols_in(difference)):
+            return True
         return not loose or len({coefficient > 0 for _, coefficient in difference.terms}) == 1
     if loose:  # they may be anything, so they must cancel, as in heads * (D // heads)
         other = substitute(difference, {atom: symbol(atom.name + "'", atom.key) for atom in loose})

@@ -25,7 +25,7 @@ from mypy.types import (
 from mushin_py._shapes.variadic import ANY_SHAPE, generalize
 from mushin_py.mypy_plugin._modules import MODULE
 from mushin_py.mypy_plugin._scopes import is_self
-from mushin_py.mypy_plugin._types import KINDS, PACKAGE, Translator, is_tensor, tensors_in
+from mushin_py.mypy_plugin._types import KINDS, PACKAGE, Translator, enclosing_class, is_tensor, tensors_in
 
 GROWING = ("builtins.list.append", "builtins.list.extend", "builtins.list.insert")
 
@@ -39,7 +39,7 @@ def _variable(ctx: MethodSigContext | MethodContext) -> tuple[nodes.Var, nodes.R
         return None
     variable = holder.node
     if isinstance(holder, nodes.MemberExpr) and is_self(holder.expr):
-        owner = checker.scope.enclosing_class()
+        owner = enclosing_class(checker)
         variable = owner.names[holder.name].node if owner and holder.name in owner.names else None
     if not isinstance(variable, nodes.Var) or not variable.is_inferred or variable.is_argument:
         return None

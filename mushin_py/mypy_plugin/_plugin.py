@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 import zlib
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
-from typing import Final, cast
+from typing import Any, Final, cast
 
 from mypy import nodes
 from mypy.checker import TypeChecker
@@ -21,6 +21,7 @@ from mypy.plugin import (
     Plugin,
     ReportConfigContext,
 )
+from mypy.subtypes import is_equivalent
 from mypy.types import CallableType, Instance, Overloaded, Type, UnionType, UnpackType, get_proper_type
 
 from mushin_py import _shapes as shapes
@@ -33,7 +34,7 @@ from mushin_py.mypy_plugin._reports import SHAPE_UNKNOWN, check_return, report, 
 from mushin_py.mypy_plugin._routes import find_route, is_frozen_member
 from mushin_py.mypy_plugin._scopes import Scope
 from mushin_py.mypy_plugin._signatures import Erased, Solver, erase, is_dimension
-from mushin_py.mypy_plugin._types import ANY, FORMULAS, PACKAGE, is_tensor, tensors_in, walk
+from mushin_py.mypy_plugin._types import ANY, FORMULAS, PACKAGE, is_formula, is_tensor, tensors_in, walk
 from mushin_py.mypy_plugin._values import Evaluator
 
 _FOREIGN: Final = sys.stdlib_module_names | {"numpy"}
@@ -61,28 +62,30 @@ class ShapePlugin(Plugin):
     def get_function_signature_hook(
         self, fullname: str
     ) -> Callable[[FunctionSigContext], CallableType] | None:
-        return partial(self._before, fullname) if self._concerns(fullname) else None
+        return _guarded(self._before, fullname) if self._concerns(fullname) else None
 
     def get_method_signature_hook(self, fullname: str) -> Callable[[MethodSigContext], CallableType] | None:
         if fullname in GROWING:
-            return accept_any_item
+            return _guarded(accept_any_item)
         if fullname.startswith(_TENSOR) and not fullname.endswith((".assign", ".backward")):
             return None  # the parameters of every other method are gradual as they stand
-        return partial(self._before, fullname) if self._concerns(fullname) else None
+        return _guarded(self._before, fullname) if self._concerns(fullname) else None
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
-        return partial(self._after, fullname) if self._concerns(fullname) else None
+        return _guarded(self._after, fullname) if self._concerns(fullname) else None
 
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
         if fullname in GROWING:
-            return widen
-        return partial(self._after, fullname) if self._concerns(fullname) else None
+            return _guarded(widen)
+        return _guarded(self._after, fullname) if self._concerns(fullname) else None
 
     def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
-        if fullname.startswith(_TENSOR):
-            return {"T": self._transposed, "shape": self._shape}.get(fullname.rpartition(".")[2])
+        if not fullname.startswith(PACKAGE):
+            return None
         owner, _, name = fullname.rpartition(".")
-        return partial(self._frozen_attribute, name) if owner == FROZEN and is_frozen_member(name) else None
+        if owner.startswith(_TENSOR) and name in ("T", "shape"):
+            return _guarded(self._transposed if name == "T" else self._shape)
+        return _guarded(self._frozen_attribute, name) if owner == FROZEN and is_frozen_member(name) else None
 
     def _concerns(self, fullname: str) -> bool:
         """Whether a callee has to do with shapes. mypy runs only the first hook that is offered."""
@@ -132,7 +135,7 @@ class ShapePlugin(Plugin):
         # Overloads may differ in nothing but their shapes.
         if not route and _is_overloaded(fullname, receiver, ctx.context, evaluator):
             return signature
-        if found := erase(signature, evaluator.types):
+        if found := erase(_undecorated(signature, ctx.context), evaluator.types):
             signature, self._erased[ctx.context] = found
         return signature
 
@@ -159,9 +162,6 @@ class ShapePlugin(Plugin):
             return evaluator.types.with_shape(call.declared, ANY_SHAPE)
         except shapes.Undecidable:
             result = call.declared
-        except Exception as fault:  # a fault of the plugin must not cost the user the rest of mypy's run
-            report(evaluator, f"the plugin failed on {call.name}: {fault!r}", ctx.context, SHAPE_UNKNOWN)
-            return evaluator.types.with_shape(call.declared, ANY_SHAPE)
         report_unknown(call, result)
         check_return(evaluator, ctx.context, result)
         return result
@@ -204,6 +204,20 @@ def plugin(version: str) -> type[Plugin]:
     return ShapePlugin
 
 
+def _guarded(hook: Callable[..., Any], *arguments: str) -> Callable[[Any], Any]:
+    """A fault in the plugin must not cost the user the rest of mypy's run. It only leaves a shape unknown."""
+
+    def guarded(ctx: Any) -> Any:
+        try:
+            return hook(*arguments, ctx)
+        except Exception as fault:
+            message = f"the plugin failed here: {fault!r}"
+            report(Evaluator(ctx.api, {}, {}), message, ctx.context, SHAPE_UNKNOWN)
+            return getattr(ctx, "default_signature", ANY)
+
+    return guarded
+
+
 @cache
 def _fingerprint() -> int:
     """Changes with the rules, so that mypy does not trust a cache that other rules filled."""
@@ -211,6 +225,15 @@ def _fingerprint() -> int:
     return zlib.crc32(
         b"".join(path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
     )
+
+
+def _undecorated(signature: CallableType, context: nodes.Context) -> CallableType:
+    """A decorator written with `ParamSpec` keeps a signature, but for its size arithmetic. This restores it."""
+    callee = getattr(context.callee, "node", None) if isinstance(context, nodes.CallExpr) else None
+    own = callee.func.type if isinstance(callee, nodes.Decorator) else None
+    if isinstance(own, CallableType) and any(map(is_formula, walk(own))) and is_equivalent(own, signature):
+        return own
+    return signature
 
 
 def _is_overloaded(

@@ -28,6 +28,7 @@ from mypy.types import (
     UnionType,
     UnpackType,
     get_proper_type,
+    is_named_instance,
 )
 
 from mushin_py._shapes.binding import Bindings
@@ -182,10 +183,10 @@ class Solver:
 
 
 def simplify(type_: Type, types: Translator) -> Type:
-    """`type_` with the arithmetic in its shapes carried out."""
+    """`type_` with the arithmetic in its shapes carried out, and the unknown size for a plain `int`."""
 
     def simplified(tensor: Instance) -> Type:
-        if not any(map(is_formula, tensor.args)):
+        if not any(is_formula(size) or is_named_instance(size, "builtins.int") for size in tensor.args):
             return tensor
         return Instance(tensor.type, types.size_types(types.sizes(tensor.args)))
 

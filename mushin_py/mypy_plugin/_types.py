@@ -54,6 +54,11 @@ def is_ours(info: TypeInfo, *names: str) -> bool:
     return info.name in names and info.fullname.startswith(PACKAGE)
 
 
+def enclosing_class(checker: TypeChecker) -> TypeInfo | None:
+    """The innermost class around the code that is being checked."""
+    return next((scope for scope in reversed(checker.scope.stack) if isinstance(scope, TypeInfo)), None)
+
+
 def is_tensor(instance: Instance) -> bool:
     """Whether the arguments of `instance` are a shape."""
     return is_ours(instance.type, *_TENSORS)
@@ -130,7 +135,7 @@ class Translator:
         if isinstance(proper, LiteralType):
             return proper.value if type(proper.value) is int else UNKNOWN
         if isinstance(proper, TypeVarType) and not proper.id.is_meta_var():
-            return self._remember(Symbol(proper.name, _key(proper, free)), proper)
+            return self._remember(Symbol(proper.name, _key(proper, free), True, self._is_argument(proper)), proper)
         if not isinstance(proper, Instance):
             return UNKNOWN
         if proper.type.is_newtype and proper.type.has_base("builtins.int"):
@@ -241,6 +246,13 @@ class Translator:
     def _remember(self, atom: Symbol, origin: Type) -> Size:
         self._origins[atom] = origin
         return symbol(*atom)
+
+    def _is_argument(self, variable: TypeVarType) -> bool:
+        """Whether a parameter of the constructor of the class around the call has this type."""
+        owner = enclosing_class(self.checker) if variable.id.raw_id > 0 else None  # a class's own
+        constructor = owner.names.get("__init__") if owner else None
+        signature = get_proper_type(constructor.type) if constructor else None
+        return isinstance(signature, CallableType) and variable in signature.arg_types
 
     def _owners(self) -> list[str]:
         """The full names of the module, classes and functions around the call."""

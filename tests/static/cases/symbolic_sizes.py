@@ -119,6 +119,15 @@ class Arguments(nn.Module):
         return signal + self.conv(signal)
 
 
+class Mixed(nn.Module, Generic[D, C]):
+    def __init__(self, width: D, inner: int) -> None:
+        self.layer = nn.Linear(inner, width)
+
+    def __call__(self, x: Tensor[B, D], y: Tensor[B, C]) -> None:
+        self.layer(x)  # -> cannot multiply [B, D] by [inner, D]: D != inner [shape]
+        self.layer(y)
+
+
 def from_outside(axis: int) -> None:
     data = Constant(np.zeros((3, 4)))
     reveal_type(data @ mu.zeros(4, 5))  # -> Constant[*tuple[Any, ...], 5]
