@@ -105,7 +105,7 @@ def sample(model: nn.Frozen[GPT], prompt: bytes, length: int, temperature: float
 def main() -> None:
     parser = argparse.ArgumentParser(description="Train a character-level GPT, then sample from it.")
     parser.add_argument("file", nargs="?", type=Path, help="the text to learn (default: Python's manual)")
-    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--layers", type=int, default=2)
     parser.add_argument("--prompt", default="The ")
     parser.add_argument("--length", type=int, default=400, help="of the sample")

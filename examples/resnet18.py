@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 import mushin_py as mu
 from mushin_py import Constant, Tensor, Variable, nn
-from mushin_py.typing import B, C, D
+from mushin_py.typing import B, C, D, H, W
 
 REPOSITORY: Final = "timm/resnet18.a1_in1k"
 #: Ours has no names for its classes. This model's configuration has them, in the same order.
@@ -27,24 +27,34 @@ MEAN: Final = (0.485, 0.456, 0.406)
 DEVIATION: Final = (0.229, 0.224, 0.225)
 
 
-class Block(nn.Module, Generic[C, D]):
-    """Two convolutions, and a shortcut around them, from C channels to D."""
+class Block(nn.Module, Generic[C]):
+    """Two convolutions, added to their own input."""
 
-    def __init__(self, before: C, after: D, stride: int = 1) -> None:
-        self.conv1 = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
+    def __init__(self, channels: C) -> None:
+        self.conv1 = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+        self.bn1 = nn.BatchNorm2d(channels)
+        self.conv2 = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+        self.bn2 = nn.BatchNorm2d(channels)
+
+    def __call__(self, x: Tensor[B, C, H, W]) -> Variable[B, C, H, W]:
+        y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu()))
+        return (y + x).relu()
+
+
+class HalvingBlock(nn.Module, Generic[C, D]):
+    """A block that halves the height and the width, and takes C channels to D."""
+
+    def __init__(self, before: C, after: D) -> None:
+        self.conv1 = nn.Conv2d(before, after, 3, stride=2, padding=1, bias=False)
         self.bn1 = nn.BatchNorm2d(after)
         self.conv2 = nn.Conv2d(after, after, 3, padding=1, bias=False)
         self.bn2 = nn.BatchNorm2d(after)
-        self.downsample = (
-            nn.Sequential(nn.Conv2d(before, after, 1, stride, bias=False), nn.BatchNorm2d(after))
-            if stride > 1
-            else None
+        self.downsample = nn.Sequential(
+            nn.Conv2d(before, after, 1, stride=2, bias=False), nn.BatchNorm2d(after)
         )
 
-    def __call__(self, x: Tensor[B, C, Any, Any]) -> Variable[B, D, Any, Any]:
+    def __call__(self, x: Tensor[B, C, H, W]) -> Variable[B, D, Any, Any]:
         y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu()))
-        if self.downsample is None:
-            return (y + x.assert_shape(*y.shape)).relu()
         return (y + self.downsample(x)).relu()
 
 
@@ -52,10 +62,10 @@ class ResNet18(nn.Module):
     def __init__(self) -> None:
         self.conv1 = nn.Conv2d(3, 64, 7, stride=2, padding=3, bias=False)
         self.bn1 = nn.BatchNorm2d(64)
-        self.layer1 = nn.Sequential(Block(64, 64), Block(64, 64))
-        self.layer2 = nn.Sequential(Block(64, 128, stride=2), Block(128, 128))
-        self.layer3 = nn.Sequential(Block(128, 256, stride=2), Block(256, 256))
-        self.layer4 = nn.Sequential(Block(256, 512, stride=2), Block(512, 512))
+        self.layer1 = nn.Sequential(Block(64), Block(64))
+        self.layer2 = nn.Sequential(HalvingBlock(64, 128), Block(128))
+        self.layer3 = nn.Sequential(HalvingBlock(128, 256), Block(256))
+        self.layer4 = nn.Sequential(HalvingBlock(256, 512), Block(512))
         self.fc = nn.Linear(512, 1000)
 
     def __call__(self, images: Tensor[B, L[3], L[224], L[224]]) -> Variable[B, L[1000]]:

@@ -50,8 +50,8 @@ class Sequential(Module, Generic[*Layers]):
         if not isinstance(index, slice):
             return layers[index]
         part = Sequential(*layers[index])
-        if self._frozen:
-            part._frozen = True
+        if self._is_frozen_copy:
+            part._is_frozen_copy = True
         return part
 
 

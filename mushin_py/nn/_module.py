@@ -18,6 +18,14 @@ from mushin_py.nn._tree import Copier, Wrapper, like, named_state
 M = TypeVar("M", bound="Module", covariant=True)
 
 
+def _state(model: Stateful) -> dict[str, AnyTensor]:
+    state: dict[str, AnyTensor] = {}
+    for key, tensor in named_state(model):
+        if state.setdefault(key, tensor) is not tensor:
+            raise CheckpointError(f"two tensors of the model have the key {key!r}: rename one")
+    return state
+
+
 class _Model(Stateful):
     """What a module and a frozen one have in common."""
 
@@ -35,7 +43,7 @@ class _Model(Stateful):
 
     def state_dict(self) -> dict[str, AnyConstant]:
         """A snapshot of the parameters, Buffers and frozen submodules, under PyTorch's keys."""
-        state = self._state()
+        state = _state(self)
         snapshots = {tensor: tensor.freeze() for tensor in state.values()}
         return {key: snapshots[tensor] for key, tensor in state.items()}
 
@@ -45,14 +53,7 @@ class _Model(Stateful):
         One `CheckpointError` lists all that does not fit, and then nothing has changed. Without `strict`,
         missing and unexpected keys are returned instead. Tied weights need only one of their keys.
         """
-        return load(self._state(), state, strict)
-
-    def _state(self) -> dict[str, AnyTensor]:
-        state: dict[str, AnyTensor] = {}
-        for key, tensor in named_state(self):
-            if state.setdefault(key, tensor) is not tensor:
-                raise CheckpointError(f"two tensors of the model have the key {key!r}: rename one")
-        return state
+        return load(_state(self), state, strict)
 
     def __repr__(self) -> str:
         return summary(self)
@@ -62,7 +63,7 @@ class Module(_Model):
     """A model or a part of one. Set attributes in `__init__`, and define `__call__`."""
 
     #: True in the copy that a `Frozen` holds.
-    _frozen = False
+    _is_frozen_copy = False
 
     def freeze(self, inference: bool = True) -> Frozen[Self]:
         """The model as it stands now, with Constants for parameters. This one is untouched.
@@ -164,7 +165,7 @@ class Frozen(_Model, Wrapper, Generic[M]):
         """`item`, with each part of the copy that is in it as a Frozen, so that it is called as one."""
         if isinstance(item, Frozen) and self._inference and not item._inference:
             item = item._module
-        if isinstance(item, Module) and item._frozen:
+        if isinstance(item, Module) and item._is_frozen_copy:
             view = object.__new__(Frozen)
             vars(view).update(_module=item, _inference=self._inference)
             return view
@@ -191,9 +192,9 @@ def _thawed_tensor(tensor: AnyTensor, wrapped: bool) -> AnyTensor:
 
 def _mark_frozen(holder: Stateful, wrapped: bool) -> None:
     if isinstance(holder, Module):
-        vars(holder)["_frozen"] = True
+        vars(holder)["_is_frozen_copy"] = True
 
 
 def _mark_thawed(holder: Stateful, wrapped: bool) -> None:
     if not wrapped:
-        vars(holder).pop("_frozen", None)
+        vars(holder).pop("_is_frozen_copy", None)

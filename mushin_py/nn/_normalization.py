@@ -68,7 +68,7 @@ def _sizes(normalized_shape: Sizes) -> tuple[int, ...]:
 
 def _declared(layer: Module, result: Result) -> Result:
     """A layer's type promises a Variable, even where its options leave it no parameter to make one."""
-    return result if layer._frozen or value_of(result).tracked else wrap(track(value_of(result)))
+    return result if layer._is_frozen_copy or value_of(result).tracked else wrap(track(value_of(result)))
 
 
 @overload

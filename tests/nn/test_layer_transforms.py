@@ -74,3 +74,12 @@ def test_vmap_gives_each_examples_gradients(name, axes):
         ]
         expected = np.concatenate([batch[example].ravel() for batch in together])
         np.testing.assert_allclose(joined(gradients(*own)), expected, rtol=1e-10, atol=1e-12)
+
+
+def test_batch_norm_trains_under_grad_and_only_runs_frozen_under_vmap():
+    layer, x = nn.BatchNorm1d(4), mu.Constant(np.arange(24.0).reshape(2, 3, 4))
+    mu.grad(lambda x: layer(x).sum())(x[0])
+    with pytest.raises(mu.MushinError, match="vmap"):
+        mu.vmap(layer)(x)
+    assert layer.num_batches_tracked.item() == 1
+    assert mu.vmap(layer.freeze())(x).shape == x.shape

@@ -127,6 +127,12 @@ def test_tied_weights_load_from_either_key_and_must_agree():
     assert thawed[0].weight is thawed[1].weight is not model[0].weight
 
 
+def test_private_attributes_are_the_users_own():
+    model = nn.Module()
+    model._state, model._frozen = nn.Buffer(X), nn.Linear(4, 4, bias=False).freeze()
+    assert list(model.freeze().unfreeze().state_dict()) == ["_state", "_frozen.weight"]
+
+
 def test_two_tensors_cannot_share_a_key():
     model = nn.Module()
     model.weights = {1: mu.Variable(1.0), "1": mu.Variable(2.0)}

@@ -34,10 +34,10 @@ def fetched(example, files):
 def test_char_gpt_learns_a_text_and_continues_it(tmp_path):
     text = tmp_path / "text.txt"
     text.write_text("the quick brown fox jumps over a lazy dog\n" * 40)
-    options = ["--steps", "60", "--layers", "1", "--length", "30", "--temperature", "0.1"]
+    options = ["--steps", "150", "--layers", "1", "--length", "30", "--temperature", "0.1"]
     result = run("char_gpt", text, *options, "--prompt", "the quick")
     assert result.returncode == 0, result.stderr
-    assert float(re.search(r"Held-out loss: (\S+)", result.stdout)[1]) < 0.5
+    assert float(re.search(r"Held-out loss: (\S+)", result.stdout)[1]) < 0.1
     assert "the quick brown fox jumps over a lazy" in result.stdout
 
 
