@@ -12,6 +12,7 @@ from mushin_py._errors import CheckpointError, DeviceError, DTypeError, JitError
 from mushin_py._jit.decorator import jit
 from mushin_py._runtime.devices import Device
 from mushin_py._runtime.session import device, use_device
+from mushin_py._tape.nans import detect_nan
 from mushin_py._tensor import Constant, TapeNode, Tensor, Variable
 from mushin_py._tensor.constructors import arange, eye, full, linspace, ones, ones_like, zeros, zeros_like
 from mushin_py._tensor.elementwise import maximum, minimum, where
@@ -48,6 +49,7 @@ __all__ = [
     "categorical",
     "checked",
     "concat",
+    "detect_nan",
     "device",
     "einsum",
     "eye",

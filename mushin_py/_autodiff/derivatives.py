@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from mushin_py._primitives.elementwise import accumulate, add
+from mushin_py._tape import nans
 from mushin_py._tape.value import Primitive, Scope, Value, between
 
 
@@ -50,7 +51,10 @@ def transpose_path(
     path: Sequence[Value], cotangents: dict[Value, Value], wanted: Collection[Value], keep: Collection[Value]
 ) -> None:
     """Hand the cotangents down `path` to the `wanted` inputs. Those on it are dropped, but for `keep`."""
+    operation = None
     for value in reversed(path):
+        # An operation's primitives come just before its result.
+        operation = value.operation or operation
         cotangent = cotangents.get(value) if value in keep else cotangents.pop(value, None)
         if cotangent is None or value.primitive is None:
             continue
@@ -59,6 +63,8 @@ def transpose_path(
             parent = value.inputs[position]
             if total := accumulate(cotangents.get(parent), share):
                 cotangents[parent] = total
+                if nans.watches and operation is not None:
+                    nans.check_backward(operation, parent, total)
 
 
 def _transposed(value: Value, cotangent: Value, positions: list[int]) -> list[Value | None]:

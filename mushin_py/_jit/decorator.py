@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
+from mushin_py._errors import JitError
 from mushin_py._jit.names import Names
 from mushin_py._jit.recorder import Recorder
-from mushin_py._jit.recording import Recording
+from mushin_py._jit.recording import Recording, Returned
 from mushin_py._jit.survey import Survey, as_input
 from mushin_py._runtime import session as sessions
 from mushin_py._tape.state import Cell, current
@@ -30,7 +32,7 @@ class _Jitted:
         self._names = Names(function)
         self._by_key: dict[tuple[object, ...], list[Recording]] = {}
         #: Each recording's key and the structure of its results, the most recently used last.
-        self._recent: dict[Recording, tuple[tuple[object, ...], Any]] = {}
+        self._recent: OrderedDict[Recording, tuple[tuple[object, ...], Any]] = OrderedDict()
         self._last_key: tuple[object, ...] = ()
         self._count = 0
 
@@ -40,28 +42,24 @@ class _Jitted:
             if current.recorder is not None:
                 current.recorder.watch(self._names)
             return self._function(*arguments, **keywords)
-        session, survey = sessions.current(), Survey()
         inputs = map_leaves(as_input, (arguments, keywords or None))
-        survey.key += (session, current.inference)
-        survey.visit(inputs)
-        survey.names(self._names)
+        session = sessions.current()
+        survey = self._survey(session, inputs)
         key, reason = tuple(survey.key), None
         with sessions.lock:
             for recording in self._by_key.get(key, ()):
                 found = recording.match(survey)
                 if not isinstance(found, str):
-                    entry = self._recent[recording] = self._recent.pop(recording)
-                    return rebuild(entry[1], recording.replay(*found))
+                    self._recent.move_to_end(recording)
+                    return rebuild(self._recent[recording][1], recording.replay(*found))
                 reason = found
         self._note_recording(reason or survey.changed_since(self._last_key))
         self._last_key = key
 
-        with Recorder(self._name, survey) as recorder:
-            arguments, keywords = map_leaves(lambda leaf: leaf.get() if type(leaf) is Cell else leaf, inputs)
-            returned = self._function(*arguments, **(keywords or {}))
-            results = [value_of(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves(returned)]
-        structure = outline(returned)
-        del returned
+        recorder = Recorder(self._name, survey)
+        results, structure = recorder.run(lambda: self._run(inputs))
+        # If the function rebinds what it reads, a replay would leave that undone.
+        settled = survey.same_as(self._survey(session, inputs), recorder.scope.id)
         with sessions.lock:
             recording = Recording(self._name, recorder, survey, results, session)
             found = recording.match(survey)
@@ -69,19 +67,44 @@ class _Jitted:
                 raise recorder.scope.error(
                     f"another thread changed the state of {recorder.scope.name} as it recorded"
                 )
-            if recording.reusable:
+            if settled and recording.reusable:
                 self._keep(recording, key, structure)
             return rebuild(structure, recording.replay(*found))
 
+    def _survey(self, session: sessions.Session, inputs: Any) -> Survey:
+        survey = Survey()
+        survey.key += (session, current.inference)
+        survey.visit(inputs)
+        survey.names(self._names)
+        return survey
+
+    def _run(self, inputs: Any) -> tuple[list[Any], Any]:
+        """Call the function, and give the leaves and the containers of what it returns."""
+        given = map_leaves(lambda leaf: leaf.get() if type(leaf) is Cell else leaf, inputs)
+        before = leaves(given)
+        returned = self._function(*given[0], **(given[1] or {}))
+        results = leaves(returned)
+        known = {id(leaf) for leaf in [*before, *results]}
+        if any(isinstance(leaf, Tensor) and id(leaf) not in known for leaf in leaves(given)):
+            raise JitError(
+                f"the jitted function `{self._name}` put a tensor into a list or dict that it was given. It "
+                "only has a copy of that, so the caller would never see it: return the tensor, or assign it "
+                "to an nn.Buffer"
+            )
+        if any(isinstance(leaf, Iterator) for leaf in results):
+            raise JitError(f"the jitted function `{self._name}` returned an iterator: return a list instead")
+        paired = [Returned(leaf, value_of(leaf)) if isinstance(leaf, Tensor) else leaf for leaf in results]
+        return paired, outline(returned)
+
     def _keep(self, recording: Recording, key: tuple[object, ...], structure: Any) -> None:
-        self._by_key.setdefault(key, []).insert(0, recording)
+        # In this order, so that Ctrl-C never leaves a recording in `_by_key` alone.
         self._recent[recording] = key, structure
-        if len(self._recent) > _MOST_RECORDINGS:
-            oldest = next(iter(self._recent))
-            key, _ = self._recent.pop(oldest)
-            self._by_key[key].remove(oldest)
-            if not self._by_key[key]:
-                del self._by_key[key]
+        self._by_key.setdefault(key, []).insert(0, recording)
+        while len(self._recent) > _MOST_RECORDINGS:
+            oldest, (key, _) = next(iter(self._recent.items()))
+            if others := [each for each in self._by_key.pop(key, ()) if each is not oldest]:
+                self._by_key[key] = others
+            del self._recent[oldest]
 
     def _note_recording(self, reason: str) -> None:
         self._count += 1

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from operator import attrgetter
+from collections.abc import Collection, Sequence
 
 from mushin_py._autodiff.derivatives import JointPrimitive, pull_back, push_forward
 from mushin_py._autodiff.replay import replay
@@ -40,11 +39,19 @@ def _again(result: Value, positions: Sequence[int]) -> tuple[list[Value], Value]
 _replayed = _Replayed("jit")
 
 
-def sources(recorded: Value, scope: Scope) -> tuple[Value, ...]:
-    """What a recorded result starts from: stand-ins, and Values from before the recording."""
-    made = ancestors([recorded], attrgetter("inputs"), scope.id)
+def sources(recorded: Value, scope: Scope, leaves: Collection[Value]) -> tuple[Value, ...]:
+    """What a recorded result starts from.
+
+    That is stand-ins, what the function assigned, `leaves`, and Values from before the recording.
+    """
+    made = ancestors([recorded], lambda value: () if value in leaves else value.inputs, scope.id)
+    starts = [
+        value
+        for value in made
+        if value in leaves or (not value.inputs and (value.scope is scope or value.gradient is not None))
+    ]
     older = [parent for value in made for parent in value.inputs if parent.id < scope.id]
-    return (*[value for value in made if value.scope is scope and not value.inputs], *dict.fromkeys(older))
+    return (*starts, *dict.fromkeys(older))
 
 
 def link(result: Value, inputs: tuple[Value, ...], stand_ins: tuple[Value, ...], recorded: Value) -> None:

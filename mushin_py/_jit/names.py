@@ -22,6 +22,7 @@ class Names:
         self._bound: list[tuple[str, object]] = []
         #: Containers that held no tensor when they were first met, by name.
         self.plain: dict[str, object] = {}
+        self.functions: list[FunctionType] = []
         self._collect(function)
 
     def _collect(self, function: object) -> None:
@@ -33,6 +34,7 @@ class Names:
             self._collect(function.__func__)
         elif isinstance(function, FunctionType):
             if not function.__globals__.get("__name__", "").startswith("mushin_py."):
+                self.functions.append(function)
                 code = function.__code__
                 self._globals += [(name, function.__globals__) for name in dict.fromkeys(_globals_read(code))]
                 self._closed += zip(code.co_freevars, function.__closure__ or (), strict=True)
@@ -42,6 +44,11 @@ class Names:
                 self._bound.append(("self", function))
             if isinstance(method := type(function).__call__, FunctionType):
                 self._collect(method)
+
+    def places(self) -> list[object]:
+        """Where the names are kept: (the id of a namespace, a name), or the id of a closure's cell."""
+        in_globals = [(id(namespace), name) for name, namespace in self._globals]
+        return [*in_globals, *[id(cell) for _, cell in self._closed]]
 
     def values(self) -> list[tuple[str, object]]:
         values = [(name, namespace.get(name, _UNBOUND)) for name, namespace in self._globals]

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import weakref
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any
 
 from mushin_py._errors import JitError, user_line
 from mushin_py._jit.survey import Survey
 from mushin_py._primitives.sources import identity
 from mushin_py._tape.numbers import NumberTrace, plain
 from mushin_py._tape.state import Cell, current
-from mushin_py._tape.value import Scope, Value
+from mushin_py._tape.value import Scope, Value, thread
 from mushin_py._tensor import is_leaf
 
 
@@ -37,14 +38,14 @@ class Recorder:
         self._surveyed = set(survey.holders)
         self._outside: set[Cell[Any]] = set()
 
-    def __enter__(self) -> Self:
-        self.scope.__enter__()
-        current.recorder = self
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        current.recorder = None
-        self.scope.__exit__()
+    def run(self, function: Callable[[], Any]) -> Any:
+        # No `with`: Ctrl-C can strike as `__exit__` is entered, and this thread would then record for ever.
+        try:
+            self.scope.__enter__()
+            current.recorder = self
+            return function()
+        finally:
+            current.recorder, self.scope.open, thread.scopes = None, False, []
 
     def read(self, cell: Cell[Any]) -> Any:
         if cell.id > self.scope.id:

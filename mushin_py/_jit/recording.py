@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,16 +12,22 @@ from mushin_py._dtypes import DType
 from mushin_py._ir.node import Node, Shape
 from mushin_py._ir.program import describe, pending_nodes
 from mushin_py._jit import derivative
+from mushin_py._jit.aliases import hidden_cells
 from mushin_py._jit.recorder import Recorder, signature
 from mushin_py._jit.survey import Survey
-from mushin_py._primitives.sources import leaf, scalar
+from mushin_py._primitives.sources import scalar
 from mushin_py._runtime.executable import Executable
 from mushin_py._runtime.realize import Storage, on_device, realize
 from mushin_py._runtime.session import Session
 from mushin_py._tape.numbers import LiveNumber, plain
 from mushin_py._tape.state import Cell, replace_all
 from mushin_py._tape.value import Value
-from mushin_py._tensor import is_leaf, push, wrap
+from mushin_py._tensor import ArrayInput, Constant, Tensor, is_leaf, push, wrap
+
+
+class Returned(NamedTuple):
+    tensor: Tensor
+    value: Value
 
 
 class _Output(NamedTuple):
@@ -37,29 +43,56 @@ class _Number(NamedTuple):
     position: int
 
 
-class _Result(NamedTuple):
+class _Start(NamedTuple):
+    """A Value that the function assigned or made a leaf of, and that a Variable among its results needs."""
+
     output: _Output
-    #: For a Variable: the recorded Value, and the stand-ins that it starts from.
-    recorded: Value | None
+    tracked: bool
+    #: The slot of its gradient's Cell, if that is from before the recording.
+    slot: int | None
+    #: Otherwise, for a new leaf that is returned, the gradient that it has.
+    gradient: _Output | None
+
+
+class _Constant(NamedTuple):
+    output: _Output
+
+
+class _Variable(NamedTuple):
+    #: None for a new leaf, which is its own start.
+    output: _Output | None
+    recorded: Value
     sources: tuple[Value, ...]
+
+
+class _Live(NamedTuple):
+    """A leaf or a Buffer from outside that is itself returned."""
+
+    kind: type[Any]
+    slot: int
 
 
 class Recording:
     def __init__(
         self, name: str, recorder: Recorder, survey: Survey, results: list[Any], session: Session
     ) -> None:
-        """`results` are the leaves of what the function returned, with a Value in the place of each tensor."""
+        """`results` are the leaves of what the function returned, each tensor as a `Returned`."""
         self._name, self._session, self._numbers = name, session, recorder.numbers
-        self._alive = survey.alive
         self._met = [holder for reference, _ in recorder.met if (holder := reference()) is not None]
         #: False if the function itself changed a holder, as it must then do again.
-        self.reusable = all(_key_of(reference()) == key for reference, key in recorder.met if reference())
+        self.reusable = all(
+            (holder := reference()) is None or _key_of(holder) == key for reference, key in recorder.met
+        )
         self._met_key, cells = self._extend(survey)
+        self._alive = [*survey.alive, *self._further(survey).alive]
         slots = {cell: slot for slot, cell in enumerate(cells)}
         #: State that the function reached in some other way. It is live too, but always the same Cells.
         self._captured = [cell for cell in {**recorder.reads, **recorder.writes} if cell not in slots]
         slots.update({cell: slot for slot, cell in enumerate(self._captured, start=len(slots))})
 
+        hidden = hidden_cells(survey, [result for result in results if type(result) is not Returned])
+        #: Inputs that no other can take the place of.
+        self._pinned = [(slot, cell) for slot, cell in enumerate(survey.cells) if cell in hidden]
         self._signatures = [(slots[cell], expected) for cell, (expected, _) in recorder.reads.items()]
         stand_ins = [(slots[cell], stand_in) for cell, (_, stand_in) in recorder.reads.items()]
         self._number_slots = [(slot, each.position) for slot, each in stand_ins if type(each) is LiveNumber]
@@ -76,14 +109,44 @@ class Recording:
                 return _Output(position, content.shape, content.dtype)
             return _Number(self._position(content)) if type(content) is LiveNumber else content
 
-        def described_result(result: object) -> object:
-            output = described(result)
-            if not isinstance(output, _Output) or not isinstance(result, Value):
-                return output
-            if not result.tracked:
-                return _Result(output, None, ())
-            return _Result(output, result, derivative.sources(result, recorder.scope))
+        def output(value: Value) -> _Output:
+            return cast(_Output, described(value))
 
+        scope = recorder.scope
+        values = [result.value for result in results if type(result) is Returned]
+        new_leaves = {
+            each for each in values if each.gradient and each.gradient.id > scope.id and is_leaf(each)
+        }
+        self._starts: dict[Value, _Start] = {}
+
+        def described_result(result: object) -> object:
+            if type(result) is not Returned:
+                return described(result)
+            tensor, value = result
+            if tensor._cell in slots and type(tensor) not in (Constant, ArrayInput):
+                return _Live(type(tensor), slots[tensor._cell])
+            if not value.tracked:
+                return _Constant(output(value))
+            sources = derivative.sources(value, scope, new_leaves)
+            for source in sources:
+                is_number = type(source.node.payload) is LiveNumber and not source.tracked
+                if source.id > scope.id and source not in self._value_slots and not is_number:
+                    cell = source.gradient
+                    gradient = cell.content if cell and source in new_leaves else None
+                    self._starts[source] = _Start(
+                        output(source),
+                        source.tracked,
+                        cell and slots.get(cell),
+                        gradient and output(gradient),
+                    )
+            return _Variable(None if value in new_leaves else output(value), value, sources)
+
+        # The gradient of a leaf that was assigned and then used is part of the wiring, touched or not.
+        for cell in recorder.writes:
+            gradient = cell.content.gradient if type(cell.content) is Value else None
+            if gradient is not None and gradient not in slots:
+                slots[gradient] = len(slots)
+                self._captured.append(gradient)
         self._writes = [(slots[cell], described(content)) for cell, content in recorder.writes.items()]
         self._results = [described_result(result) for result in results]
 
@@ -91,8 +154,12 @@ class Recording:
         self._executable = Executable(describe(nodes, list(outputs)), session)
         plan = self._executable.plan
         node_slots = {stand_in.node: slot for stand_in, slot in self._value_slots.items()}
-        #: For each input of the plan, a slot, or data that is the same for every replay.
-        self._inputs = [node_slots.get(nodes[position], nodes[position]) for position, _ in plan.inputs]
+        #: For each input of the plan, a slot, or data that is the same for every replay. That is a copy,
+        #: since reading the original may change the layout that the plan was compiled for.
+        self._inputs = [
+            node_slots[nodes[position]] if nodes[position] in node_slots else copy.copy(nodes[position])
+            for position, _ in plan.inputs
+        ]
         self._scalars = [
             [self._position(nodes[at].payload) for at in members] for _, _, members in plan.scalars
         ]
@@ -105,16 +172,16 @@ class Recording:
         """The key of the holders that were met on the way, and the survey's Cells followed by theirs."""
         if not self._met:
             return [], survey.cells
+        further = self._further(survey)
+        return further.key, further.cells
+
+    def _further(self, survey: Survey) -> Survey:
         further = Survey()
-        further.cells, further.slots, further.holders = (
-            list(survey.cells),
-            dict(survey.slots),
-            dict(survey.holders),
-        )
+        further.cells, further.slots = list(survey.cells), dict(survey.slots)
+        further.holders = dict(survey.holders)
         for holder in self._met:
             further.visit(holder)
-        self._alive = [*survey.alive, *further.alive] if self._alive is survey.alive else self._alive
-        return further.key, further.cells
+        return further
 
     def match(self, survey: Survey) -> tuple[list[Cell[Any]], list[Any]] | str:
         """The Cells and numbers for a replay, or why this recording does not fit a call with our key."""
@@ -125,6 +192,9 @@ class Recording:
             if not set(cells).isdisjoint(self._captured):
                 return "it reaches the same tensors in different ways"
             cells = cells + self._captured
+        for slot, cell in self._pinned:
+            if cells[slot] is not cell:
+                return "it can reach one of its inputs in some other way too"
         for slot, expected in self._signatures:
             if signature(cells[slot].content) != expected:
                 return "the state that it reads keeps changing"
@@ -158,40 +228,45 @@ class Recording:
             return Value(node, old.tracked, None, old.gradient) if type(old) is Value else Value(node)
 
         actual: dict[Value, Value] = {}
-        results = [
-            self._tensor(each, made(each.output), cells, numbers, actual)
-            if type(each) is _Result
-            else copy.copy(each)
-            if isinstance(each, np.ndarray)
-            else made(each)
-            for each in self._results
-        ]
+        for source, start in self._starts.items():
+            value = actual[source] = made(start.output)
+            value.tracked = start.tracked
+            if source.gradient is not None:
+                value.gradient = Cell(made(start.gradient)) if start.slot is None else cells[start.slot]
+        results: list[Any] = []
+        for each in self._results:
+            if type(each) is _Constant:
+                results.append(wrap(made(each.output)))
+            elif type(each) is _Variable:
+                results.append(self._variable(each, made(each.output), cells, numbers, actual))
+            elif type(each) is _Live:
+                results.append(object.__new__(each.kind))
+                results[-1]._cell = cells[each.slot]
+            else:
+                results.append(copy.copy(each) if isinstance(each, np.ndarray | set) else made(each))
         replace_all(
             [cells[slot] for slot, _ in self._writes],
             [made(described, cells[slot].content) for slot, described in self._writes],
         )
         return results
 
-    def _tensor(
+    def _variable(
         self,
-        result: _Result,
-        value: Value,
+        result: _Variable,
+        value: Value | None,
         cells: Sequence[Cell[Any]],
         numbers: list[Any],
         actual: dict[Value, Value],
     ) -> Any:
-        recorded = result.recorded
-        if recorded is None:
-            return wrap(value)
-        if is_leaf(recorded) and recorded.primitive is not None:
-            return wrap(leaf(value))
+        if value is None:
+            return wrap(actual[result.recorded])
         for source in result.sources:
             if source in self._value_slots:
                 actual[source] = cells[self._value_slots[source]].content
             elif source.scope is not None and source not in actual:
                 actual[source] = scalar(numbers[source.node.payload.position], source.dtype, source.shape)
         inputs = tuple([actual.get(source, source) for source in result.sources])
-        derivative.link(value, inputs, result.sources, recorded)
+        derivative.link(value, inputs, result.sources, result.recorded)
         return push(self._name, value, inputs)
 
 

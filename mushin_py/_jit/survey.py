@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable, Iterable
+from types import MethodType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +17,7 @@ from mushin_py._tape.state import Cell, Stateful
 from mushin_py._tensor import ArrayInput, Constant, Tensor, array_dtype, as_array, from_numbers, wrap
 
 _BY_VALUE = (bool, int, str, bytes, range, frozenset, type(None), np.integer, np.bool_)
+_MUTABLE = (list, dict, set, deque)
 #: A longer container that does not begin with a tensor is taken for a table, and not looked through.
 _LONGEST_SEARCH = 256
 
@@ -45,12 +48,14 @@ class Survey:
         self.holders: dict[int, int] = {}
         #: What the key names by id, and must outlive it.
         self.alive: list[object] = []
+        self.watched: list[Names] = []
         self._sections: list[tuple[int, str]] = []
 
     def names(self, names: Names) -> None:
+        self.watched.append(names)
         for name, value in names.values():
             self._sections.append((len(self.key), name))
-            if names.plain.get(name, self) is not value and isinstance(value, list | dict):
+            if names.plain.get(name, self) is not value and isinstance(value, _MUTABLE):
                 # A list of losses, say, is the user's own business: only rebinding it counts.
                 trial = Survey()
                 trial.visit(value)
@@ -66,6 +71,11 @@ class Survey:
         if not section:
             return "the shapes, types, integers or other objects among its arguments keep changing"
         return f"`{self._sections[section - 1][1]}` keeps changing"
+
+    def same_as(self, later: Survey, since: int) -> bool:
+        """Whether nothing was rebound before `later`, other than to a tensor younger than the id `since`."""
+        pairs = zip(self.cells, later.cells, strict=True)
+        return self.key == later.key and all(new is old or new.id > since for old, new in pairs)
 
     def visit(self, thing: object) -> None:
         (_VISITORS.get(type(thing)) or _visitor(type(thing)))(self, thing)
@@ -113,6 +123,20 @@ class Survey:
     def _mapping(self, mapping: dict[object, object]) -> None:
         self._items(mapping, mapping.values())
 
+    def _set(self, members: set[object]) -> None:
+        if len(members) > _LONGEST_SEARCH:
+            return self._by_identity(members)
+        self.key += (set, frozenset(members))
+
+    def _slice(self, span: slice) -> None:
+        self.key.append(slice)
+        self._sequence((span.start, span.stop, span.step))
+
+    def _method(self, method: MethodType) -> None:
+        # Each `model.encode` is a new object.
+        self._by_identity(method.__func__)
+        self.visit(method.__self__)
+
     def _holder(self, holder: object) -> None:
         if self._first_meeting(holder):
             # Not `vars`, which a Module would report to the recorder.
@@ -137,7 +161,10 @@ _BY_BASE: list[tuple[Any, _Visitor]] = [
     (Names, Survey._names),
     (_BY_VALUE, Survey._by_value),
     ((float, np.floating, LiveNumber), Survey._float),
-    ((list, tuple), Survey._sequence),
+    ((list, tuple, deque), Survey._sequence),
+    (set, Survey._set),
+    (slice, Survey._slice),
+    (MethodType, Survey._method),
     (dict, Survey._mapping),
 ]
 

@@ -9,13 +9,13 @@ from __future__ import annotations
 import hashlib
 import math
 import secrets
-import threading
 
 from mushin_py._dtypes import DType, float32, float64, int64
 from mushin_py._ir.node import Formula, Shape
 from mushin_py._primitives import elementwise as each
 from mushin_py._primitives.sources import iota, scalar
 from mushin_py._primitives.structure import reshape
+from mushin_py._runtime.session import lock
 from mushin_py._tape.numbers import derive
 from mushin_py._tape.state import Cell, commit
 from mushin_py._tape.value import Scope, Value, thread
@@ -23,7 +23,6 @@ from mushin_py._tape.value import Scope, Value, thread
 #: The whole state of the generator: the seed, and how many draws there have been since it was set.
 seed: Cell[int] = Cell(secrets.randbits(63))
 draws: Cell[int] = Cell(0)
-_drawing = threading.Lock()
 
 # Philox 2x32 with ten rounds (Salmon and others, 2011). The key also picks where the counter starts.
 _PHILOX = Formula(
@@ -41,7 +40,7 @@ return as_long$N(convert_ulong$N(left) << 32 | convert_ulong$N(right));""",
     cost=40,
 )
 _philox = each.Elementwise("philox", _PHILOX)
-_UNIT_INTERVAL = {
+_UNIT_INTERVAL: dict[DType, each.Elementwise] = {
     float32: each.Elementwise(
         "uniform", "convert_$T(convert_int$N(as_ulong$N($x) >> 40)) * 0x1p-24f", result=float32
     ),
@@ -68,7 +67,8 @@ def bits(shape: Shape, fixed_seed: int | None = None) -> Value:
     if fixed_seed is not None:
         key = scalar(derive(_key, fixed_seed, -1), int64)
     else:
-        with _drawing:
+        # The lock that a jitted function holds as it advances the generator.
+        with lock:
             draw = draws.get()
             commit({draws: draw + 1})
         key = scalar(derive(_key, seed.get(), draw), int64)

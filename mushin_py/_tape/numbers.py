@@ -37,7 +37,13 @@ class NumberTrace:
         positions = tuple(
             (argument if is_live(argument) else self.add(plain(argument))).position for argument in arguments
         )
-        value = function(*[self.values[position] for position in positions])
+        try:
+            value = function(*[self.values[position] for position in positions])
+        except Exception:
+            # The function may catch this, and go on in a way that only suits these numbers.
+            for position in positions:
+                self.apply(_itself, (LiveNumber(self, position),), pinned=True)
+            raise
         result = self.add(value)
         # A truth value is only ever good for choosing a branch.
         pinned = pinned or isinstance(value, bool)
@@ -46,12 +52,22 @@ class NumberTrace:
 
     def replay(self, values: list[Any]) -> bool:
         """Redo the steps in `values`, a copy of ours with new inputs. False if a pinned one changed."""
-        for function, arguments, result, pinned in self.steps:
-            value = function(*[values[position] for position in arguments])
-            if pinned and value != values[result] and repr(value) != repr(values[result]):
-                return False
-            values[result] = value
+        try:
+            for function, arguments, result, pinned in self.steps:
+                value = function(*[values[position] for position in arguments])
+                old = values[result]
+                # NaN does not equal itself, and 0.0 equals -0.0.
+                if pinned and value is not old and (value != old or not value) and repr(value) != repr(old):
+                    return False
+                values[result] = value
+        except Exception:
+            # Let the function meet this itself, on its own line.
+            return False
         return True
+
+
+def _itself(value: Result) -> Result:
+    return value
 
 
 def is_live(number: object) -> bool:
@@ -121,6 +137,7 @@ class LiveNumber:
     __floordiv__, __rfloordiv__ = _arithmetic(operator.floordiv), _arithmetic(operator.floordiv, True)
     __mod__, __rmod__ = _arithmetic(operator.mod), _arithmetic(operator.mod, True)
     __pow__, __rpow__ = _arithmetic(operator.pow), _arithmetic(operator.pow, True)
+    __divmod__, __rdivmod__ = _reading(divmod), _reading(lambda number, other: divmod(other, number))
     __neg__, __pos__, __abs__ = _arithmetic(operator.neg), _arithmetic(operator.pos), _arithmetic(abs)
     __lt__, __le__ = _arithmetic(operator.lt), _arithmetic(operator.le)
     __gt__, __ge__ = _arithmetic(operator.gt), _arithmetic(operator.ge)

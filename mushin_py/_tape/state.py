@@ -16,6 +16,7 @@ import numpy.typing as npt
 
 from mushin_py._errors import user_line
 from mushin_py._runtime.realize import download, realize
+from mushin_py._tape import nans
 from mushin_py._tape.value import Scope, Value, ids
 
 Content = TypeVar("Content")
@@ -80,6 +81,8 @@ def commit(changes: Mapping[Cell[Any], Any]) -> None:
             recorder.write(cell, content)
         return
     compute([content for content in changes.values() if isinstance(content, Value)])
+    if nans.watches:
+        nans.check_state(changes.values())
     replace_all(list(changes), list(changes.values()))
 
 

@@ -31,6 +31,8 @@ class Operation(NamedTuple):
     kind: str
     #: The tracked operands.
     operands: tuple[Value, ...]
+    #: The user's, noted only under `detect_nan`.
+    line: str | None = None
 
 
 class Value:
@@ -97,7 +99,7 @@ class Scope:
     def escaped(self) -> MushinError:
         return self.error(
             f"this tensor was made inside {self.name} and left it other than by being returned or "
-            "assigned, so it has no value: return it from the function"
+            "assigned, so it has no value: return it, alone or in tuples, lists and dicts"
         )
 
 

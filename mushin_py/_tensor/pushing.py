@@ -13,6 +13,7 @@ from mushin_py import _shapes as shapes
 from mushin_py._dtypes import float32, float64
 from mushin_py._primitives.elementwise import cast
 from mushin_py._primitives.sources import identity, scalar, track
+from mushin_py._tape import nans
 from mushin_py._tape.state import Cell
 from mushin_py._tape.value import Operation, Value
 from mushin_py._tensor import kinds
@@ -57,6 +58,7 @@ def wrap(value: Value, array: bool = False) -> Result:
 
 def push(name: str, result: Value, operands: Sequence[Value], array: bool = False) -> Result:
     """`result` as a tensor: a Variable if it is floating and an operand is tracked, else a Constant."""
+    line = nans.check_forward(name, result, operands) if nans.watches else None
     tracked = tuple([operand for operand in operands if operand.tracked])
     if tracked and result.dtype.is_floating:
         if not result.tracked:
@@ -64,7 +66,7 @@ def push(name: str, result: Value, operands: Sequence[Value], array: bool = Fals
         elif result.operation is not None or result.gradient is not None or result in tracked:
             result = identity(result)
         kind = _NODE_KINDS.get(tuple([operand.tracked for operand in operands]), "nary")
-        result.operation = Operation(name, kind, tracked)
+        result.operation = Operation(name, kind, tracked, line)
     return wrap(result, array)
 
 
