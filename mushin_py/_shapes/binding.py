@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from mushin_py._errors import ShapeError
 from mushin_py._shapes.axes import better, format_shape
-from mushin_py._shapes.sizes import UNKNOWN, Size, Symbol, Symbolic, substitute, symbol, symbols_in
+from mushin_py._shapes.sizes import UNKNOWN, Size, Symbol, Symbolic, as_symbol, substitute, symbol, symbols_in
 from mushin_py._shapes.variadic import ANY_AXES, ANY_SHAPE, Axes, OpenShape, split_shape
 
 FREE = "free "  # the key of a variable that a call may bind starts with this
@@ -26,6 +26,8 @@ def align(expected: OpenShape, actual: OpenShape) -> list[tuple[Size, Size]] | s
 
 def conflict(expected: OpenShape, actual: OpenShape) -> str | None:
     """Why two shapes are certainly different, if they are."""
+    if expected == actual:
+        return None
     pairs = align(expected, actual)
     if isinstance(pairs, str):
         return pairs
@@ -58,9 +60,9 @@ class Bindings:
         if isinstance(pairs, str):
             return
         for want, have in pairs:
-            for variable in _free(want):
-                if want == symbol(*variable):
-                    known = self.sizes.get(variable, UNKNOWN)
+            if (variable := as_symbol(want)) and variable.key.startswith(FREE):
+                known = self.sizes.setdefault(variable, have)
+                if known is not have:
                     self.sizes[variable] = known if known != have else better(known, have)
         front, axes, back = split_shape(expected)
         before, middle, after = split_shape(actual)
@@ -74,7 +76,8 @@ class Bindings:
         for expected, actual, _ in matched:
             pairs = align(expected, actual)
             for want, have in () if isinstance(pairs, str) else pairs:
-                self._solve(want, have)
+                if isinstance(want, Symbolic) and not as_symbol(want):
+                    self._solve(want, have)
         for expected, actual, action in matched:
             if reason := conflict(self.apply(expected), actual):
                 shapes = format_shape(actual), format_shape(expected)
@@ -88,6 +91,8 @@ class Bindings:
         for size in shape:
             if isinstance(size, Axes):
                 result += self.axes.get(size, ANY_SHAPE) if size.key.startswith(FREE) else (size,)
+            elif not isinstance(size, Symbolic):
+                result.append(size)
             else:
                 result.append(substitute(size, {atom: self.sizes.get(atom, UNKNOWN) for atom in _free(size)}))
         return tuple(result)

@@ -54,6 +54,10 @@ class Symbolic(_Integer):
     def __add__(self, other: Size) -> Size:
         if self is UNKNOWN or other is UNKNOWN:
             return UNKNOWN
+        if not isinstance(other, Symbolic):  # the constant term comes last, so the order stands
+            last, constant = self.terms[-1]
+            kept, constant = (self.terms, other) if last else (self.terms[:-1], constant + other)
+            return Symbolic((*kept, ((), constant)) if constant else kept)
         total = terms_of(self)
         for monomial, coefficient in terms_of(other).items():
             total[monomial] = total.get(monomial, 0) + coefficient
@@ -62,6 +66,8 @@ class Symbolic(_Integer):
     def __mul__(self, other: Size) -> Size:
         if self is UNKNOWN or other is UNKNOWN:
             return UNKNOWN
+        if not isinstance(other, Symbolic):
+            return Symbolic(tuple([(monomial, c * other) for monomial, c in self.terms])) if other else 0
         total: dict[Monomial, int] = {}
         for left, a in self.terms:
             for right, b in terms_of(other).items():
@@ -100,22 +106,27 @@ class Symbolic(_Integer):
         return isinstance(other, Symbolic) and self is not UNKNOWN and self.terms == other.terms
 
     def __ne__(self, other: object) -> bool:
-        return not isinstance(other, int | Symbolic) or _differ(self, other)
+        return not self.__eq__(other) and (not isinstance(other, (int, Symbolic)) or _differ(self, other))
 
     def __hash__(self) -> int:
         return hash(self.terms)
 
     def __lt__(self, other: Size) -> bool:
-        return _holds(operator.lt, self - other)
+        return self._compare(operator.lt, other)
 
     def __le__(self, other: Size) -> bool:
-        return _holds(operator.le, self - other)
+        return self._compare(operator.le, other)
 
     def __gt__(self, other: Size) -> bool:
-        return _holds(operator.gt, self - other)
+        return self._compare(operator.gt, other)
 
     def __ge__(self, other: Size) -> bool:
-        return _holds(operator.ge, self - other)
+        return self._compare(operator.ge, other)
+
+    def _compare(self, compare: Callable[[int, int], bool], other: Size) -> bool:
+        """Two sizes are only ordered if they differ by a number."""
+        difference = self - other if isinstance(other, Symbolic) else self
+        return not isinstance(difference, Symbolic) and compare(difference, 0)
 
     def __repr__(self) -> str:
         text = ""
@@ -138,6 +149,15 @@ class Undecidable(Exception):
 def symbol(name: str, key: str = "", rigid: bool = True, independent: bool = False) -> Symbolic:
     """The size that is one symbol."""
     return Symbolic((((Symbol(name, key, rigid, independent),), 1),))
+
+
+def as_symbol(size: Size) -> Symbol | None:
+    """The symbol that `size` is, if it is no more than that."""
+    if isinstance(size, Symbolic) and len(size.terms) == 1:
+        monomial, coefficient = size.terms[0]
+        if coefficient == len(monomial) == 1 and isinstance(monomial[0], Symbol):
+            return monomial[0]
+    return None
 
 
 def terms_of(size: Size) -> dict[Monomial, int]:
@@ -175,6 +195,8 @@ def substitute(size: Size, values: Mapping[Symbol, Size]) -> Size:
     """`size` with some of its symbols replaced."""
     if not isinstance(size, Symbolic) or size is UNKNOWN:
         return size
+    if (alone := as_symbol(size)) is not None:
+        return values.get(alone, size)
     total: Size = 0
     for monomial, coefficient in size.terms:
         term: Size = coefficient
@@ -205,10 +227,6 @@ def _format_atom(atom: Atom, alone: bool) -> str:
     return text if alone else f"({text})"
 
 
-def _holds(compare: Callable[[int, int], bool], difference: Size) -> bool:
-    return not isinstance(difference, Symbolic) and compare(difference, 0)
-
-
 def _divide(dividend: Size, divisor: Size) -> Size:
     if dividend is UNKNOWN or divisor is UNKNOWN or divisor == 0:
         return UNKNOWN
@@ -233,6 +251,8 @@ def _quotient(dividend: Size, divisor: Size) -> Size:
 
 
 def _divide_by_integer(dividend: Symbolic, divisor: int) -> Size:
+    if divisor == 1:
+        return dividend
     if divisor < 0:
         return _divide(-dividend, -divisor)
     whole = _normalize({m: c // divisor for m, c in dividend.terms if not m or c % divisor == 0})

@@ -95,6 +95,8 @@ def at_any_rank(rule: Callable[..., Any], arguments: Sequence[object], options: 
         except ShapeError as failure:
             if error is None or set(counts) == {1}:  # one placeholder each reads as the user wrote it
                 error = failure
+            if results and len(counts) == 1 and not named:  # the ranks that a rule takes have no gaps
+                break
         else:
             results.append(_collapse(result, runs))
             nameless.append(_collapse(result, {}) if runs else results[-1])
@@ -116,15 +118,15 @@ def _rank_choices(named: int, unnamed: int, results: list[Result]) -> Iterator[t
             yield tuple([max(start, count) for start in least])
 
 
-def _variadics(value: object) -> Iterator[Axes | Repeated]:
-    if isinstance(value, Axes | Repeated):
-        yield value
-    if isinstance(value, Gather | Repeated):
-        yield from _variadics(value.shape)
-    elif isinstance(value, tuple | list):
-        for item in value:
-            if type(item) is not int:
-                yield from _variadics(item)
+def _variadics(values: Sequence[Any]) -> Iterator[Axes | Repeated]:
+    for value in values:
+        kind = type(value)
+        if kind is Axes or kind is Repeated:
+            yield value
+        if kind is tuple or kind is list:
+            yield from _variadics(value)
+        elif kind is Gather or kind is Repeated:
+            yield from _variadics(value.shape)
 
 
 def _placeholders(axes: Axes, count: int) -> tuple[Size, ...]:

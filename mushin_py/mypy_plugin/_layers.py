@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Final
 
+from mypy.expandtype import expand_type
 from mypy.nodes import TypeInfo
-from mypy.types import Instance, Type
+from mypy.types import CallableType, Instance, Type
 
 from mushin_py import _shapes as shapes
 from mushin_py._shapes import UNKNOWN, Shape, Size
@@ -222,20 +223,28 @@ def _size_count(info: TypeInfo) -> int:
     return sum(name != "Options" for name in info.type_vars)
 
 
+def without_sizes(signature: CallableType) -> CallableType:
+    """A layer's constructor with no variables for mypy to solve: it knows no more of `2 * width` than `int`."""
+    values = {variable.id: variable.upper_bound for variable in signature.variables}
+    return expand_type(signature.copy_modified(variables=[]), values)
+
+
 def construct_layer(call: Call, layer: Instance) -> Type:
-    """A new layer, with its options in its type."""
+    """A new layer, with its sizes and options in its type."""
     count = _size_count(layer.type)
     settings = _settings(LAYERS[layer.type.name].rule)
     values = {setting.name: call.value(setting.name, setting.default) for setting in settings}
+    if "width" in values:
+        values["width"] = values["normalized_shape"]
     if "num_heads" in values:
         shapes.heads(as_size(values["embed_dim"]), as_size(values["num_heads"]))
     if "groups" in values:
         for channels in ("in_channels", "out_channels"):
             _per_group(as_size(values[channels]), as_size(values["groups"]))
-    if count == len(layer.args):
-        return layer
-    options = call.evaluator.encode(tuple(values.values())[count:])
-    return layer.copy_modified(args=[*layer.args[:count], options])
+    given = tuple(values.values())
+    sizes = [call.evaluator.types.size_type(as_size(size)) for size in given[:count]]
+    options = [call.evaluator.encode(given[count:])] if count < len(layer.args) else []
+    return layer.copy_modified(args=sizes + options)
 
 
 def call_layer(call: Call, layer: Instance) -> Type:

@@ -31,7 +31,7 @@ from mushin_py.mypy_plugin._calls import Call
 from mushin_py.mypy_plugin._lists import GROWING, accept_any_item, widen
 from mushin_py.mypy_plugin._modules import FROZEN, frozen_attribute
 from mushin_py.mypy_plugin._reports import SHAPE_UNKNOWN, check_return, report, report_unknown
-from mushin_py.mypy_plugin._routes import find_route, is_frozen_member
+from mushin_py.mypy_plugin._routes import find_route, has_own_signature, is_frozen_member
 from mushin_py.mypy_plugin._scopes import Scope
 from mushin_py.mypy_plugin._signatures import Erased, Solver, erase, is_dimension
 from mushin_py.mypy_plugin._types import ANY, FORMULAS, PACKAGE, is_formula, is_tensor, tensors_in, walk
@@ -51,6 +51,8 @@ class ShapePlugin(Plugin):
         self._scopes: dict[nodes.FuncItem | nodes.MypyFile, Scope] = {}
         self._erased: dict[nodes.Context, Erased] = {}  # between the two hooks of a call
         self._captured: dict[nodes.Context, list[str]] = {}
+        self._moment: object = None  # no name has changed its type since `_results` was emptied
+        self._results: dict[object, Type] = {}
         self._verdicts: dict[str, tuple[Type, bool]] = {}
 
     def report_config_data(self, ctx: ReportConfigContext) -> int:
@@ -62,14 +64,12 @@ class ShapePlugin(Plugin):
     def get_function_signature_hook(
         self, fullname: str
     ) -> Callable[[FunctionSigContext], CallableType] | None:
-        return _guarded(self._before, fullname) if self._concerns(fullname) else None
+        return _guarded(self._before, fullname) if self._may_change(fullname) else None
 
     def get_method_signature_hook(self, fullname: str) -> Callable[[MethodSigContext], CallableType] | None:
         if fullname in GROWING:
             return _guarded(accept_any_item)
-        if fullname.startswith(_TENSOR) and not fullname.endswith((".assign", ".backward")):
-            return None  # the parameters of every other method are gradual as they stand
-        return _guarded(self._before, fullname) if self._concerns(fullname) else None
+        return _guarded(self._before, fullname) if self._may_change(fullname) else None
 
     def get_function_hook(self, fullname: str) -> Callable[[FunctionContext], Type] | None:
         return _guarded(self._after, fullname) if self._concerns(fullname) else None
@@ -86,6 +86,10 @@ class ShapePlugin(Plugin):
         if owner.startswith(_TENSOR) and name in ("T", "shape"):
             return _guarded(self._transposed if name == "T" else self._shape)
         return _guarded(self._frozen_attribute, name) if owner == FROZEN and is_frozen_member(name) else None
+
+    def _may_change(self, fullname: str) -> bool:
+        """Whether a signature may need changing. Most of the library's are gradual as they stand."""
+        return has_own_signature(fullname) if fullname.startswith(_SHAPED) else self._concerns(fullname)
 
     def _concerns(self, fullname: str) -> bool:
         """Whether a callee has to do with shapes. mypy runs only the first hook that is offered."""
@@ -140,18 +144,38 @@ class ShapePlugin(Plugin):
         return signature
 
     def _after(self, fullname: str, ctx: FunctionContext | MethodContext) -> Type:
+        """mypy comes back to a call for each overload and context of the calls around it, so results are kept."""
+        erased = self._erased.pop(ctx.context, None)
         evaluator = self._evaluator(ctx.api)
         if not evaluator:
             return ctx.default_return_type
+        binder = evaluator.checker.binder
+        moment = binder, binder.version
+        if moment != self._moment or isinstance(evaluator.checker.scope.current_function(), nodes.LambdaExpr):
+            self._moment = moment
+            self._results.clear()
+        key = (
+            ctx.context,
+            fullname,
+            getattr(ctx, "type", None),
+            ctx.default_return_type,
+            *map(tuple, ctx.arg_types),
+        )
+        if key not in self._results:
+            self._results[key] = self._result(fullname, ctx, evaluator, erased)
+        return self._results[key]
+
+    def _result(
+        self, fullname: str, ctx: FunctionContext | MethodContext, evaluator: Evaluator, erased: Erased | None
+    ) -> Type:
         receiver = _receiver(ctx, evaluator) if isinstance(ctx, MethodContext) else None
         call = Call.of(_callee_name(fullname, ctx.context), ctx, evaluator, receiver)
         route = find_route(fullname, ctx.type if isinstance(ctx, MethodContext) else None)
-        erased = self._erased.pop(ctx.context, None)
         try:
             if erased:
                 solver = Solver(call, erased)
                 try:
-                    if not (route and receiver):  # a method's rule has the better words for a misfit
+                    if not route:  # a rule has the better words for a misfit
                         solver.match()
                 finally:
                     call.declared = solver.result()

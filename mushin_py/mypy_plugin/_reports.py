@@ -68,13 +68,15 @@ def check_return(evaluator: Evaluator, expression: Context, result: Type) -> Non
         or not checker.return_types
     ):
         return
+    if not any(map(is_formula, walk(result) + walk(checker.return_types[-1]))):
+        return
     for statement, place in evaluator.scope(function).returned.get(expression, ()):
         declared = get_proper_type(checker.return_types[-1])
         if place is not None:
             if not isinstance(declared, TupleType) or place >= len(declared.items):
                 continue
             declared = get_proper_type(declared.items[place])
-        if any(map(is_formula, (*walk(declared), *walk(result)))) and is_subtype(result, declared):
+        if is_subtype(result, declared):  # or mypy reports it
             _compare(evaluator, declared, result, statement)
 
 

@@ -13,7 +13,14 @@ from mushin_py._shapes import Undecidable
 from mushin_py.mypy_plugin import _modules as modules
 from mushin_py.mypy_plugin._calls import Call, apply_rule
 from mushin_py.mypy_plugin._invoking import accepting_anything
-from mushin_py.mypy_plugin._layers import FUNCTIONAL, LAYERS, call_layer, construct_layer, layer_of
+from mushin_py.mypy_plugin._layers import (
+    FUNCTIONAL,
+    LAYERS,
+    call_layer,
+    construct_layer,
+    layer_of,
+    without_sizes,
+)
 from mushin_py.mypy_plugin._operations import FUNCTIONS, METHODS, Operation
 from mushin_py.mypy_plugin._transforms import TRANSFORMED, TRANSFORMS, call_transformed, loosen
 from mushin_py.mypy_plugin._types import KINDS, PACKAGE, is_ours, is_tensor
@@ -47,6 +54,12 @@ def is_frozen_member(name: str) -> bool:
     )
 
 
+def has_own_signature(fullname: str) -> bool:
+    """Whether the signature of one of the library's callables holds shapes, or stands for another."""
+    owner, _, name = fullname.rpartition(".")
+    return name in TRANSFORMS or name in LAYERS or name in ("assign", "backward") or owner == modules.FROZEN
+
+
 def find_route(fullname: str, receiver: Type | None) -> Route | None:
     """None for a callee of which only the annotations are known, as with all of the user's own."""
     module, _, name = fullname.rpartition(".")
@@ -61,7 +74,7 @@ def _function_route(module: str, name: str) -> Route | None:
     if package == "_transforms" and name in TRANSFORMS:
         return Route(lambda call: TRANSFORMS[name](call, name), loosen)
     if package == "nn" and name in LAYERS:
-        return Route(lambda call: construct_layer(call, _constructed(call)))
+        return Route(lambda call: construct_layer(call, _constructed(call)), without_sizes)
     if package == "nn" and name == "Sequential":
         return Route(lambda call: modules.construct_sequential(call, _constructed(call)))
     operation = package in ("_tensor", "nn") and (FUNCTIONS.get(name) or FUNCTIONAL.get(name))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import reduce
-from typing import Final
+from typing import Final, cast
 
 from mypy.checker import TypeChecker
 from mypy.nodes import FuncItem, TypeInfo
@@ -30,7 +30,7 @@ from mypy.types import (
 )
 
 from mushin_py._shapes.binding import FREE
-from mushin_py._shapes.sizes import UNKNOWN, Atom, Size, Symbol, Symbolic, symbol
+from mushin_py._shapes.sizes import UNKNOWN, Atom, Size, Symbol, Symbolic, as_symbol, symbol
 from mushin_py._shapes.variadic import ANY_AXES, ANY_SHAPE, Axes, OpenShape, Result, generalize, split_shape
 
 PACKAGE: Final = "mushin_py."
@@ -46,6 +46,7 @@ _OPERATORS: Final[dict[str, Callable[[Size, Size], Size]]] = {
 _ARITHMETIC: Final = {
     f"{m}.{name}": f for m in (FORMULAS, "mushin_py.typing") for name, f in _OPERATORS.items()
 }
+_WITH_ITEMS: Final = (TupleType, UnionType, Overloaded)
 _TENSORS: Final = ("Tensor", "Variable", "Constant", "Buffer")
 
 
@@ -71,31 +72,31 @@ def is_formula(type_: Type) -> bool:
     return isinstance(type_, Instance) and type_.type.module_name == FORMULAS
 
 
-def walk(type_: Type, seen: tuple[Type, ...] = ()) -> Iterator[Type]:
+def walk(type_: Type, into_tensors: bool = True) -> list[Type]:
     """`type_` and every type inside it, the operands of size arithmetic included."""
-    if isinstance(type_, TypeAliasType) and (is_formula(type_) or type_.is_recursive):
-        yield type_
-        parts: Collection[Type] = type_.args
-    else:
-        proper = get_proper_type(type_)
-        yield proper
-        if isinstance(proper, Instance):
-            parts = proper.args
-        elif isinstance(proper, TupleType | UnionType | Overloaded):
-            parts = proper.items
-        elif isinstance(proper, UnpackType):
-            parts = [proper.type]
-        elif isinstance(proper, CallableType):
-            parts = [*proper.arg_types, proper.ret_type]
-        else:
-            return
-    for part in parts:
-        yield from walk(part)
+    found: list[Type] = []
+    pending = [type_]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, TypeAliasType) and not (is_formula(part) or part.is_recursive):
+            part = get_proper_type(part)
+        found.append(part)
+        if type(part) is Instance:
+            pending += part.args[::-1] if into_tensors or not is_tensor(part) else ()
+        elif isinstance(part, _WITH_ITEMS):
+            pending += part.items[::-1]
+        elif type(part) is TypeAliasType:
+            pending += part.args[::-1]
+        elif type(part) is UnpackType:
+            pending.append(part.type)
+        elif type(part) is CallableType:
+            pending += [part.ret_type, *part.arg_types[::-1]]
+    return found
 
 
 def tensors_in(type_: Type) -> Iterator[Instance]:
     """Every tensor type inside `type_`."""
-    return (part for part in walk(type_) if type(part) is Instance and is_tensor(part))
+    return (part for part in walk(type_, into_tensors=False) if type(part) is Instance and is_tensor(part))
 
 
 def map_tensors(type_: Type, change: Callable[[Instance], Type]) -> Type:
@@ -125,17 +126,21 @@ class Translator:
 
     def size(self, type_: Type, free: Collection[TypeVarId] = ()) -> Size:
         """The size that a type stands for. Type variables in `free` are those that the call binds."""
-        if isinstance(type_, TypeAliasType) and type_.alias and type_.alias.fullname in _ARITHMETIC:
-            return self._compute(type_.alias.fullname, type_.args, free)
+        if type(type_) is LiteralType:
+            return type_.value if type(type_.value) is int else UNKNOWN
         if isinstance(type_, TypeAliasType) and type_.alias and not type_.is_recursive:
+            if type_.alias.fullname in _ARITHMETIC:
+                return self._compute(type_.alias.fullname, type_.args, free)
             return self.size(type_._expand_once(), free)  # one step, since the next may be arithmetic
         proper = get_proper_type(type_)
         if isinstance(proper, Instance) and proper.last_known_value:
             proper = proper.last_known_value
         if isinstance(proper, LiteralType):
-            return proper.value if type(proper.value) is int else UNKNOWN
+            return self.size(proper)
         if isinstance(proper, TypeVarType) and not proper.id.is_meta_var():
-            return self._remember(Symbol(proper.name, _key(proper, free), True, self._is_argument(proper)), proper)
+            return self._remember(
+                Symbol(proper.name, _key(proper, free), True, self._is_argument(proper)), proper
+            )
         if not isinstance(proper, Instance):
             return UNKNOWN
         if proper.type.is_newtype and proper.type.has_base("builtins.int"):
@@ -151,7 +156,7 @@ class Translator:
     def sizes(self, types: Collection[Type], free: Collection[TypeVarId] = ()) -> OpenShape:
         """The shape that the arguments of a tensor, or the items of a tuple, spell."""
         shape: list[Size | Axes] = []
-        if any(isinstance(type_, UnpackType) for type_ in types):
+        if UnpackType in map(type, types):
             types = flatten_nested_tuples(list(types))
         for type_ in types:
             if not isinstance(type_, UnpackType):
@@ -188,6 +193,8 @@ class Translator:
             return self.literal(size)
         if size is UNKNOWN:
             return ANY
+        if alone := as_symbol(size):
+            return self._atom_type(alone)
         total: Type | None = None
         for monomial, coefficient in size.terms:
             factors = [self._atom_type(atom) for atom in monomial]
@@ -228,7 +235,8 @@ class Translator:
 
     def literal(self, value: int | str) -> LiteralType:
         """`Literal[value]`."""
-        return LiteralType(value, self.checker.named_type(f"builtins.{type(value).__name__}"))
+        info = self.checker.modules["builtins"].names[type(value).__name__].node
+        return LiteralType(value, Instance(cast(TypeInfo, info), []))
 
     def tuple_of(self, item: Type) -> Instance:
         """`tuple[item, ...]`."""
