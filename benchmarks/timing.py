@@ -35,4 +35,5 @@ def speedup(ours: list[float], theirs: list[float]) -> tuple[float, float, float
 def row(name: str, ours: list[float], theirs: list[float], peer: str = "PyTorch") -> str:
     low, middle, high = speedup(ours, theirs)
     own, other = (1000 * statistics.median(times) for times in (ours, theirs))
-    return f"{name:<28}{own:9.3f} ms   {peer:<8}{other:9.3f} ms   {middle:5.2f}x as fast ({low:.2f} to {high:.2f})"
+    ratio = f"{middle:5.2f}x as fast ({low:.2f} to {high:.2f})"
+    return f"{name:<32}{own:9.3f} ms   {peer:<8}{other:9.3f} ms   {ratio}"

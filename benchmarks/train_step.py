@@ -10,18 +10,25 @@ import workloads
 import mushin_py as mu
 
 
-def compare(name: str, rounds: int) -> float:
+def compare(name: str, rounds: int, tinygrad: bool) -> float:
     steps = {
         "jit": workloads.ours(name),
         "plain": workloads.ours(name, jit=False),
         "pytorch": workloads.pytorch(name, workloads.weights(name)),
     }
+    if tinygrad:
+        import tinygrad_steps
+
+        assert mu.device().name in tinygrad_steps.device_name(), "tinygrad is on another device"
+        steps["tinygrad"] = tinygrad_steps.step(name, workloads.weights(name))
     losses = {who: [step() for _ in range(5)] for who, step in steps.items()}
-    for who in ("jit", "plain"):
+    for who in steps.keys() - {"pytorch"}:
         np.testing.assert_allclose(losses[who], losses["pytorch"], rtol=1e-3, err_msg=f"{name}, {who}")
     times = timing.race(steps, rounds)
     print(timing.row(name, times["jit"], times["pytorch"]))
     print(timing.row(f"{name} without jit", times["plain"], times["pytorch"]), flush=True)
+    if tinygrad:
+        print(timing.row(name, times["jit"], times["tinygrad"], "tinygrad"), flush=True)
     return timing.speedup(times["jit"], times["pytorch"])[1]
 
 
@@ -29,9 +36,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(workloads.BATCHES), help="tiny, mlp, cnn or gpt")
     parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--tinygrad", action="store_true", help="beside tinygrad too, on the same device")
     arguments = parser.parse_args()
     print(mu.device())
-    ratios = [compare(name, arguments.rounds) for name in arguments.workloads]
+    ratios = [compare(name, arguments.rounds, arguments.tinygrad) for name in arguments.workloads]
     print(f"geometric mean with jit: {statistics.geometric_mean(ratios):.2f}x as fast")
 
 

@@ -1,6 +1,6 @@
 """Four training steps: forward, cross-entropy, backward, Adam, and reading the loss.
 
-Each model is written once, over either library's `nn`, so that both train the same thing from the same weights.
+Each model is written once, over either library's `nn`, so that both train the same thing.
 """
 
 from collections.abc import Callable
@@ -88,10 +88,8 @@ def weights(name: str) -> dict[str, Array]:
     return {key: tensor.numpy() for key, tensor in our_model(name).state_dict().items()}
 
 
-def ours(name: str, jit: bool = True, scale: int = 1) -> Step:
-    network = our_model(name)
+def our_step(network: Any) -> Callable[[mu.Constant, mu.Constant], mu.Constant]:
     adam = mu.optim.Adam(network.parameters(), lr=1e-3)
-    inputs, labels = map(mu.Constant, data(name, scale))
 
     def step(inputs: mu.Constant, labels: mu.Constant) -> mu.Constant:
         loss = mu.nn.cross_entropy(network(inputs), labels)
@@ -100,8 +98,14 @@ def ours(name: str, jit: bool = True, scale: int = 1) -> Step:
         adam.step()
         return loss.freeze()
 
-    chosen = mu.jit(step) if jit else step
-    return lambda: float(chosen(inputs, labels).item())
+    return step
+
+
+def ours(name: str, jit: bool = True, scale: int = 1) -> Step:
+    step = our_step(our_model(name))
+    step = mu.jit(step) if jit else step
+    inputs, labels = map(mu.Constant, data(name, scale))
+    return lambda: float(step(inputs, labels).item())
 
 
 def pytorch(name: str, start: dict[str, Array] | None, scale: int = 1) -> Step:

@@ -1,5 +1,11 @@
 """The exceptions that the library raises."""
 
+import inspect
+import os
+import traceback
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
 
 class MushinError(Exception):
     """The base of this library's own errors."""
@@ -23,3 +29,11 @@ class JitError(MushinError):
 
 class CheckpointError(MushinError):
     """A checkpoint cannot be read or written, or does not fit the model."""
+
+
+def user_line() -> str:
+    """Where the user's code called into the library, as `file:line`."""
+    for frame, line in traceback.walk_stack(inspect.currentframe()):
+        if not frame.f_code.co_filename.startswith(_PACKAGE):
+            return f"{frame.f_code.co_filename}:{line}"
+    return "<unknown line>"

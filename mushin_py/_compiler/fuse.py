@@ -24,7 +24,7 @@ class Member(NamedTuple):
 
 
 class Group:
-    """Stages over one iteration space: formulas after a product, or around reductions along one set of loops."""
+    """Stages over one space: formulas after a product, or around reductions along the same loops."""
 
     def __init__(self, first: Stage) -> None:
         self.size = first.size
@@ -105,7 +105,7 @@ class Group:
 
 
 def _small_ones_first(stages: Sequence[Stage | Call]) -> list[Stage | Call]:
-    """Start with small stages that need only inputs, so that none comes between a product and its formulas."""
+    """Start with small stages that need only inputs, lest one come between a product and its formulas."""
     early: list[Stage | Call] = []
     late: list[Stage | Call] = []
     later: set[int] = set()

@@ -186,7 +186,8 @@ _PACK_COLUMNS = """
 for (index_t vector = 0; vector < panels * $W; ++vector) {
 __local $T *to = packed + vector / $W * block_depth * $W + vector % $W;
 // A vector that lies wholly past the last column is never stored, so any column will do for it.
-const index_t start = first_column + 8 * vector < columns ? 8 * vector : 0, count = columns - first_column - start;
+const index_t start = first_column + 8 * vector < columns ? 8 * vector : 0;
+const index_t count = columns - first_column - start;
 __global const $S *from = right + start * column_stride;
 $copy
 }

@@ -140,7 +140,8 @@ def for_cpu(group: Group, buffers: Sequence[Buffer], needed: Collection[int], ta
 
     def real_lanes(value: str, identity: str, dtype: DType) -> str:
         kind = "long" if dtype.itemsize == 8 else "int"
-        return f"count >= 8 ? {value} : (convert_{kind}8({vectors.LANES}) < ({kind})count ? {value} : {identity})"
+        real = f"convert_{kind}8({vectors.LANES}) < ({kind})count"
+        return f"count >= 8 ? {value} : ({real} ? {value} : {identity})"
 
     def across_lanes(total: str, reducer: Reducer, dtype: DType) -> list[str]:
         swaps = ("s45670123", "s23016745", "s10325476")

@@ -148,7 +148,7 @@ class Printer:
         return f"v{self._values}"
 
     def compute(self, lines: list[str], stage: Stage, held: Mapping[int, str]) -> str:
-        """Append a stage's steps, and give the name of its value. `held` has buffers that are in registers."""
+        """Append a stage's steps, and give its value's name. `held` has the buffers that are in registers."""
         names: list[str] = []
         for step in stage.steps:
             operands = tuple([names[operand] for operand in step.operands])

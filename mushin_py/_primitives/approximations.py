@@ -18,6 +18,7 @@ def _two_chains(variable: str, square: str, *coefficients: float) -> str:
     return f"({odd}) * {variable} + ({even})"
 
 
+_EXP_REST = _two_chains("r", "square", 0.49999994, 0.166665211, 0.041668389, 0.00836871564, 0.00138146)
 # exp(x) = 2^n exp(r) with |r| <= ln(2) / 2. Adding 1.5 * 2^23 rounds, and leaves n in the low bits.
 # The power is applied in two halves, so that denormals and overflow come out of the multiplication.
 # What is plainly zero, such as a masked score, is kept out of it, since underflow is slow.
@@ -31,7 +32,7 @@ $T n = shifted - 0x1.8p23f;
 $T r = bounded - n * 0x1.62e4p-1f;
 r = r - n * 1.42860677e-6f;
 $T square = r * r;
-$T excess = r + square * ({_two_chains("r", "square", 0.49999994, 0.166665211, 0.041668389, 0.00836871564, 0.00138146)});
+$T excess = r + square * ({_EXP_REST});
 $I power = as_$I(shifted) - 0x4B400000, part = power >> 1;
 $T whole = (1.0f + excess) * as_$T((part + 127) << 23) * as_$T((power - part + 127) << 23);
 return vanishes ? ($T)0 : whole;""",

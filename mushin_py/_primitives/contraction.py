@@ -77,7 +77,7 @@ class _Contract(Bilinear):
     def batch(self, result: Value, inputs: Sequence[Value], batched: Sequence[bool]) -> Value:
         left, right, kept = result.parameter
         new = (max((*left, *right), default=0) + 1,)
-        return self(*inputs, labels=(new * batched[0] + left, new * batched[1] + right, new + kept))
+        return self.bind(tuple(inputs), (new * batched[0] + left, new * batched[1] + right, new + kept))
 
 
 contract = _Contract("contract")

@@ -257,7 +257,7 @@ gelu = Elementwise(
     cost=30,
     single=approximations.GELU,
 )
-_gelu_slope = Elementwise(
+_gelu_slope: Elementwise = Elementwise(
     "gelu_slope",
     f"0.5 * erfc($x * -M_SQRT1_2) + $x * exp(-0.5 * $x * $x) * {_BELL_HEIGHT}",
     lambda t, y, x: multiply(t, multiply(_bell(x), subtract(2, multiply(x, x)))),

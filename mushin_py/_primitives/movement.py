@@ -104,7 +104,7 @@ class _Concat(Linear):
         parts = [node for node in nodes if node.shape[axis]] or [nodes[0]]
         while len(parts) > 1:
             joined = [
-                self._join(*parts[start : start + 2], axis=axis) for start in range(0, len(parts) - 1, 2)
+                self._join(parts[start], parts[start + 1], axis) for start in range(0, len(parts) - 1, 2)
             ]
             parts = joined + parts[2 * len(joined) :]
         return parts[0]
@@ -180,7 +180,7 @@ embed_diagonal = _EmbedDiagonal("embed_diag")
 
 
 class Window(NamedTuple):
-    """A number of `windows` along `axis`, `stride` apart, each of `size` elements that are `dilation` apart."""
+    """`windows` along `axis`, `stride` apart, each of `size` elements that are `dilation` apart."""
 
     axis: int
     windows: int

@@ -1,0 +1,58 @@
+"""A snapshot of the public names and signatures. Programs rely on each line, so none may change or go.
+
+After adding to the interface, run this file as a script to bring the snapshot up to date.
+"""
+
+import importlib
+import inspect
+from pathlib import Path
+
+SNAPSHOT = Path(__file__).with_name("public_interface.txt")
+MODULES = ["", ".nn", ".optim", ".optim.lr_scheduler", ".testing", ".typing"]
+PLUMBING = {"__init_subclass__", "__class_getitem__", "__getattribute__", "__getnewargs__", "__repr__"}
+
+
+def signature(function):
+    """Without annotations, which may be refined without breaking a caller."""
+    found = inspect.signature(function)
+    parameters = [each.replace(annotation=each.empty) for each in found.parameters.values()]
+    return str(found.replace(parameters=parameters, return_annotation=found.empty))
+
+
+def members(owner):
+    ours = [base for base in reversed(owner.__mro__) if base.__module__.startswith("mushin_py")]
+    for name, member in sorted(
+        {name: member for base in ours for name, member in vars(base).items()}.items()
+    ):
+        if inspect.isfunction(member) and name.startswith("__") and name not in PLUMBING | {"__new__"}:
+            yield name + (signature(member) if name in ("__init__", "__call__") else "")
+        elif not name.startswith("_"):
+            yield name + (signature(member) if inspect.isfunction(member) else "")
+
+
+def interface():
+    lines, listed = [], {}
+    for suffix in MODULES:
+        module = importlib.import_module(f"mushin_py{suffix}")
+        for name in sorted(module.__all__):
+            thing, full = getattr(module, name), f"mu{suffix}.{name}"
+            if inspect.isclass(thing):
+                listed[thing] = full
+            else:
+                lines.append(full + (signature(thing) if inspect.isfunction(thing) else ""))
+    for owner, full in listed.items():
+        bases = [base for base in owner.__mro__[1:-1] if base in listed or base.__module__ == "builtins"]
+        inherited = {member for base in bases for member in members(base)}
+        lines.append(f"class {full}({', '.join(listed.get(base, base.__name__) for base in bases)})")
+        lines += [f"{full}.{member}" for member in members(owner) if member not in inherited]
+    return lines
+
+
+def test_nothing_released_has_changed_and_nothing_new_is_unlisted():
+    released, now = set(SNAPSHOT.read_text().splitlines()), set(interface())
+    assert sorted(released - now) == [], "these have changed or gone, which breaks programs"
+    assert sorted(now - released) == [], f"these are new: if that is meant, run python {__file__}"
+
+
+if __name__ == "__main__":
+    SNAPSHOT.write_text("\n".join(interface()) + "\n")
