@@ -18,7 +18,8 @@ class Identity(Module):
     """Its input, as it is. It takes the place of a layer that is not wanted."""
 
     def __call__(self, x: Same) -> Same:
-        return x
+        # Not `x` itself: if that is a leaf, a later step would change this result too.
+        return _tensor(x).copy()
 
 
 class ReLU(Module):
