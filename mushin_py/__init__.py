@@ -13,7 +13,7 @@ from mushin_py._jit.decorator import jit
 from mushin_py._runtime.devices import Device
 from mushin_py._runtime.session import device, use_device
 from mushin_py._tape.nans import detect_nan
-from mushin_py._tensor import Constant, TapeNode, Tensor, Variable
+from mushin_py._tensor import Constant, Tape, TapeNode, Tensor, Variable
 from mushin_py._tensor.constructors import arange, eye, full, linspace, ones, ones_like, zeros, zeros_like
 from mushin_py._tensor.elementwise import maximum, minimum, where
 from mushin_py._tensor.indexing import scatter_add
@@ -40,6 +40,7 @@ __all__ = [
     "MushinError",
     "Op",
     "ShapeError",
+    "Tape",
     "TapeNode",
     "Tensor",
     "Variable",
@@ -96,3 +97,17 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext mushin_py`: check each cell with mypy before it runs, in the context of the earlier ones."""
+    from mushin_py._notebook.checker import start
+
+    start(shell)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    """`%unload_ext mushin_py`: stop checking cells."""
+    from mushin_py._notebook.checker import stop
+
+    stop(shell)

@@ -178,7 +178,7 @@ def _size(hint: Any) -> Size:
     if type(hint) is int:
         return hint  # no checker accepts `Tensor[3]`, but its meaning is plain
     if isinstance(hint, TypeVar | typing.NewType):
-        return symbol(hint.__name__, f"{FREE}{id(hint)}")  # type: ignore[union-attr]
+        return symbol(hint.__name__, f"{FREE}{id(hint)}")
     if origin is typing.Literal and len(parts) == 1:
         return _size(parts[0])
     return _ARITHMETIC[origin](*map(_size, parts)) if origin in _ARITHMETIC else UNKNOWN

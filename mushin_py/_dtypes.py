@@ -8,7 +8,10 @@ import numpy as np
 
 
 class DType:
-    """An element type. Each has one instance, so `is` and `==` agree."""
+    """An element type. Each has one instance, so `is` and `==` agree.
+
+    It has a `name`, an `itemsize` in bytes, the matching `numpy` type, and `is_floating`.
+    """
 
     __slots__ = ("is_floating", "itemsize", "name", "numpy")
 
@@ -39,10 +42,15 @@ class ExactType(DType):
 
 
 float32: Final = FloatType("float32")
+"""Single precision, which floating data takes by default."""
 float64: Final = FloatType("float64")
+"""Double precision, on a device that has it."""
 int32: Final = ExactType("int32")
+"""Signed integers of 32 bits."""
 int64: Final = ExactType("int64")
+"""Signed integers of 64 bits, which Python's integers take by default."""
 boolean: Final = ExactType("bool")
+"""True or false, as comparisons give."""
 
 _WIDENING_ORDER: Final = (boolean, int32, int64, float32, float64)
 BY_NAME: Final[dict[str, DType]] = {dtype.name: dtype for dtype in _WIDENING_ORDER}

@@ -20,7 +20,7 @@ import mushin_py as mu
 
 def cpu_seconds(folder: Path) -> float:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    # With bytecode, as an installed package has. Without the plugin a few results are `Any`, which is no fault.
+    # With bytecode, as an installed package has. Without the plugin a few results are `Any`.
     python = [
         sys.executable,
         "-E",

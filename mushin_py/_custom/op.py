@@ -61,11 +61,12 @@ class Op(Stateful):
     Both methods run on a copy of the operation as it stood at the call, so they cannot store anything on it.
     """
 
-    #: What tapes and errors call it. The class's name, unless it is set.
     name: str = "Op"
-    #: How many tensors a call takes, and how many it returns.
+    """What tapes and errors call it. The class's name, unless it is set."""
     inputs: int = 1
+    """How many tensors a call takes."""
     outputs: int = 1
+    """How many tensors a call returns."""
 
     if TYPE_CHECKING:
         forward: ClassVar[Callable[..., Any]]

@@ -87,12 +87,12 @@ class _Jitted:
         known = {id(leaf) for leaf in [*before, *results]}
         if any(isinstance(leaf, Tensor) and id(leaf) not in known for leaf in leaves(given)):
             raise JitError(
-                f"the jitted function `{self._name}` put a tensor into a list or dict that it was given. It "
-                "only has a copy of that, so the caller would never see it: return the tensor, or assign it "
-                "to an nn.Buffer"
+                f"the jitted function `{self._name}` put a tensor into a list or dict that it was given. "
+                "It only has a copy of that, so the caller would never see it: return the tensor, or assign "
+                "it to an nn.Buffer"
             )
         if any(isinstance(leaf, Iterator) for leaf in results):
-            raise JitError(f"the jitted function `{self._name}` returned an iterator: return a list instead")
+            raise JitError(f"the jitted function `{self._name}` returned an iterator: return a list")
         paired = [Returned(leaf, value_of(leaf)) if isinstance(leaf, Tensor) else leaf for leaf in results]
         return paired, outline(returned)
 

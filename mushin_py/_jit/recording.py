@@ -136,8 +136,8 @@ class Recording:
                     self._starts[source] = _Start(
                         output(source),
                         source.tracked,
-                        cell and slots.get(cell),
-                        gradient and output(gradient),
+                        slots.get(cell) if cell else None,
+                        output(gradient) if gradient else None,
                     )
             return _Variable(None if value in new_leaves else output(value), value, sources)
 

@@ -58,6 +58,7 @@ class Survey:
             if names.plain.get(name, self) is not value and isinstance(value, _MUTABLE):
                 # A list of losses, say, is the user's own business: only rebinding it counts.
                 trial = Survey()
+                trial.watched.append(names)
                 trial.visit(value)
                 if not trial.cells and not trial.holders:
                     names.plain[name] = value
@@ -111,11 +112,15 @@ class Survey:
         return number == count
 
     def _items(self, container: Any, items: Iterable[object]) -> None:
-        if len(container) > _LONGEST_SEARCH and not isinstance(next(iter(items)), _SEARCHED):
+        if len(container) > _LONGEST_SEARCH and self._is_table(items):
             return self._by_identity(container)
         self.key += (type(container), tuple(container) if isinstance(container, dict) else len(container))
         for item in items:
             (_VISITORS.get(type(item)) or _visitor(type(item)))(self, item)
+
+    def _is_table(self, items: Iterable[object]) -> bool:
+        # Arguments come before any name, and are copies, whose identity would never match again.
+        return bool(self.watched or self.holders) and not isinstance(next(iter(items)), _SEARCHED)
 
     def _sequence(self, sequence: list[object] | tuple[object, ...]) -> None:
         self._items(sequence, sequence)

@@ -34,12 +34,14 @@ drivers_started = False
 class Device(NamedTuple):
     """An OpenCL device, as `mu.device()` describes it."""
 
-    #: What `MUSHIN_DEVICE` and `mu.use_device` know it by, besides its name.
     number: int
+    """What `MUSHIN_DEVICE` and `mu.use_device` know it by, besides its name."""
     name: str
-    #: "gpu", "cpu" or "other".
+    """As its driver gives it."""
     kind: str
+    """One of "gpu", "cpu" and "other"."""
     driver: str
+    """The OpenCL driver that it runs on."""
 
     def __str__(self) -> str:
         return f"{self.number}: {self.name} ({self.kind}, {self.driver})"

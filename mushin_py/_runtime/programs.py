@@ -29,9 +29,9 @@ class Program:
 
         if "binary" in files:
             with contextlib.suppress(cl.Error):
-                return cl.Program(context, context.devices, [files["binary"]]).build(_OPTIONS)
-        program = cl.Program(context, source).build(_OPTIONS)
-        cache.store(self._key, {"binary": program.get_info(cl.program_info.BINARIES)[0]})
+                return _built(cl.Program(context, context.devices, [files["binary"]]))
+        program = _built(cl.Program(context, source))
+        cache.store(self._key, {"binary": program.binaries[0]})
         return program
 
     def keep(self) -> None:
@@ -49,7 +49,7 @@ class PoclProgram(Program):
         self._kept = set(files)
         self._folder = _unpack(files, root)
         before = _folders(root)
-        program = cl.Program(context, source).build(_OPTIONS)
+        program = _built(cl.Program(context, source))
         if len(made := _folders(root) - before) == 1:
             self._folder = Path(made.pop())
         return program
@@ -64,6 +64,11 @@ class PoclProgram(Program):
             if named.keys() != self._kept:
                 cache.store(self._key, {name: path.read_bytes() for name, path in named.items()})
                 self._kept = set(named)
+
+
+def _built(program: cl.Program) -> cl.Program:
+    program.build(_OPTIONS)
+    return program
 
 
 def _folders(root: Path) -> set[str]:

@@ -132,9 +132,7 @@ class Session:
     def _build_program(self, kernels: list[Kernel]) -> None:
         cl = self.cl
         helpers = dict.fromkeys(helper for kernel in kernels for helper in kernel.helpers)
-        source = "\n\n".join(
-            [_FLOAT64, *helpers, *[k.source for k in kernels]]
-        )
+        source = "\n\n".join([_FLOAT64, *helpers, *[k.source for k in kernels]])
         try:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
                 on_pocl = "Portable Computing Language" in self.device.driver

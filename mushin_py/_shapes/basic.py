@@ -67,9 +67,13 @@ def arange(start: Size, stop: Size | None = None, step: Size = 1) -> Shape:
 
 
 def assert_shape(shape: Shape, *sizes: Size) -> Shape:
-    """`sizes`, which `shape` must equal."""
-    if shape != sizes and (reason := mismatch(shape, sizes)):
-        raise refuse("take {} as {}", reason, shape, sizes)
+    """`sizes`, which `shape` must equal. This is how a program says that two symbols are the same size."""
+    if shape != sizes:
+        numbers = (
+            [UNKNOWN if isinstance(size, Symbolic) else size for size in one] for one in (shape, sizes)
+        )
+        if reason := mismatch(*numbers):
+            raise refuse("take {} as {}", reason, shape, sizes)
     return sizes
 
 

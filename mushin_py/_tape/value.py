@@ -33,6 +33,8 @@ class Operation(NamedTuple):
     operands: tuple[Value, ...]
     #: The user's, noted only under `detect_nan`.
     line: str | None = None
+    #: The id and the shape of each other operand, for pictures. A plain number has no shape.
+    constants: tuple[tuple[int, Shape | None], ...] = ()
 
 
 class Value:
@@ -196,8 +198,8 @@ def between(sources: Iterable[Value], results: Iterable[Value], tracked_only: bo
     oldest = min(source.id for source in reached)
     path = []
     for value in ancestors(results, tracked_inputs if tracked_only else attrgetter("inputs"), oldest):
-        if value not in reached and not reached.isdisjoint(value.inputs):
-            if value.tracked or not tracked_only:
-                reached.add(value)
-                path.append(value)
+        followed = value.tracked or not tracked_only
+        if followed and value not in reached and not reached.isdisjoint(value.inputs):
+            reached.add(value)
+            path.append(value)
     return path

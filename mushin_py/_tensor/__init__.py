@@ -9,7 +9,6 @@ from mushin_py._tensor.kinds import (
     Constant,
     ConstantLike,
     Operand,
-    TapeNode,
     Tensor,
     Variable,
 )
@@ -21,6 +20,7 @@ from mushin_py._tensor.operands import as_value, promoted
 from mushin_py._tensor.products import matrix_product
 from mushin_py._tensor.pushing import Result, as_tensor, push, push_binary, push_nary, push_unary, wrap
 from mushin_py._tensor.state import assign, is_leaf, replacement
+from mushin_py._tensor.tape import Tape, TapeNode
 
 __all__ = [
     "AnyConstant",
@@ -35,6 +35,7 @@ __all__ = [
     "Operand",
     "Result",
     "Scalar",
+    "Tape",
     "TapeNode",
     "Tensor",
     "Unknown",

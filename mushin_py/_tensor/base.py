@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, Unpack
 
 import numpy as np
 from typing_extensions import TypeVar, TypeVarTuple
@@ -43,6 +43,17 @@ class HasKindBesideTensor(HasValue, Protocol[_Kind_co]):
 
     @property
     def _kind_beside_tensor(self) -> _Kind_co: ...
+
+
+class OfEitherKind(HasValue, Protocol):
+    """A tensor that is only known as a `Tensor`.
+
+    Unlike `Tensor` it leaves out the two kinds, so one overload at most fits an operand. Where two do, and a
+    size is `Any`, mypy gives up on the kind.
+    """
+
+    @property
+    def _kind_is_known(self) -> Literal[False]: ...
 
 
 class TensorBase:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Final, Generic, NamedTuple, Self, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Final, Generic, Literal, Self, TypeAlias, overload
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from mushin_py._errors import DTypeError, JitError, MushinError, user_line
 from mushin_py._primitives.elementwise import cast
 from mushin_py._primitives.sources import from_array, leaf, literal, stop_gradient, zeros_like
 from mushin_py._tape.state import Cell, read
-from mushin_py._tape.value import Value, ancestors, tracked_inputs
+from mushin_py._tape.value import Value
 from mushin_py._tensor import state
 from mushin_py._tensor.base import Array, Kind, Scalar, Shape, Unknown, shape_of, spelled_out, value_of
 from mushin_py._tensor.comparisons import Comparisons
@@ -28,6 +28,7 @@ from mushin_py._tensor.pushing import push_unary, wrap
 from mushin_py._tensor.reading import Reading
 from mushin_py._tensor.reductions import Reductions
 from mushin_py._tensor.sequences import Sequences
+from mushin_py._tensor.tape import Tape, tape_of
 
 
 class Tensor(
@@ -54,6 +55,8 @@ class Tensor(
         def _kind(self) -> AnyTensor: ...
         @property
         def _kind_beside_tensor(self) -> AnyTensor: ...
+        @property
+        def _kind_is_known(self) -> Literal[False]: ...
 
     @property
     def shape(self) -> tuple[*Shape]:
@@ -119,6 +122,8 @@ class Constant(Tensor[*Shape]):
 
         @property
         def _kind(self) -> AnyConstant: ...
+        @property
+        def _kind_is_known(self) -> Literal[True]: ...  # type: ignore[override]
         def astype(self, dtype: DType) -> Self: ...
 
     else:
@@ -128,16 +133,6 @@ class Constant(Tensor[*Shape]):
             # there, since its derivative would be lost.
             arrays = tuple(np.asarray(each) if isinstance(each, Tensor) else each for each in arguments)
             return np.empty(0).__array_function__(function, (np.ndarray,), arrays, options)
-
-
-class TapeNode(NamedTuple):
-    """One operation on a tape."""
-
-    name: str
-    #: "unary", "varvar", "varconst", "constvar" or "nary", by which of the operands were Variables.
-    kind: str
-    #: The result's.
-    shape: tuple[int, ...]
 
 
 class Variable(Tensor[*Shape]):
@@ -158,6 +153,8 @@ class Variable(Tensor[*Shape]):
 
         @property
         def _kind(self) -> AnyVariable: ...
+        @property
+        def _kind_is_known(self) -> Literal[True]: ...  # type: ignore[override]
         @property
         def _kind_beside_tensor(self) -> AnyVariable: ...
         @property
@@ -210,14 +207,9 @@ class Variable(Tensor[*Shape]):
         state.assign(self, value)
 
     @property
-    def tape(self) -> tuple[TapeNode, ...]:
+    def tape(self) -> Tape:
         """The operations that led here, oldest first."""
-        values = ancestors([value_of(self)], _operands)
-        return tuple(
-            TapeNode(value.operation.name, value.operation.kind, value.shape)
-            for value in values
-            if value.operation is not None
-        )
+        return tape_of(value_of(self))
 
     if not TYPE_CHECKING:
 
@@ -290,11 +282,6 @@ AnyVariable: TypeAlias = Variable[*tuple[Unknown, ...]]
 #: What counts as a Constant in the kind table, and all that may stand beside a tensor.
 ConstantLike: TypeAlias = AnyConstant | Array | Scalar
 Operand: TypeAlias = AnyTensor | Array | Scalar
-
-
-def _operands(value: Value) -> Sequence[Value]:
-    # What comes out of a transform has no label, but may lead to Values that have.
-    return tracked_inputs(value) if value.operation is None else value.operation.operands
 
 
 def _gradient(value: Value) -> Value | None:

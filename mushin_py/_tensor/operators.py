@@ -9,12 +9,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from mushin_py._tensor import arithmetic
-from mushin_py._tensor.base import Array, HasKind, HasKindBesideTensor, Kind, Scalar, TensorBase
+from mushin_py._tensor.base import Array, HasKind, HasKindBesideTensor, Kind, OfEitherKind, Scalar, TensorBase
 from mushin_py._tensor.products import matmul
 from mushin_py._tensor.pushing import push_elementwise, push_unary
 
 if TYPE_CHECKING:
-    from mushin_py._tensor.kinds import AnyConstant, AnyTensor, AnyVariable
+    from mushin_py._tensor.kinds import AnyConstant, AnyVariable
 
 
 class Operators(TensorBase):
@@ -36,7 +36,7 @@ class Operators(TensorBase):
     @overload
     def __add__(self: HasKind[Kind], other: AnyConstant | Array) -> Kind: ...
     @overload
-    def __add__(self: HasKindBesideTensor[Kind], other: AnyTensor) -> Kind: ...
+    def __add__(self: HasKindBesideTensor[Kind], other: OfEitherKind) -> Kind: ...
     def __add__(self: Any, other: object) -> TensorBase:
         return push_elementwise("add", arithmetic.add, self, other)
 
@@ -54,7 +54,7 @@ class Operators(TensorBase):
     @overload
     def __sub__(self: HasKind[Kind], other: AnyConstant | Array) -> Kind: ...
     @overload
-    def __sub__(self: HasKindBesideTensor[Kind], other: AnyTensor) -> Kind: ...
+    def __sub__(self: HasKindBesideTensor[Kind], other: OfEitherKind) -> Kind: ...
     def __sub__(self: Any, other: object) -> TensorBase:
         return push_elementwise("sub", arithmetic.subtract, self, other)
 
@@ -72,7 +72,7 @@ class Operators(TensorBase):
     @overload
     def __mul__(self: HasKind[Kind], other: AnyConstant | Array) -> Kind: ...
     @overload
-    def __mul__(self: HasKindBesideTensor[Kind], other: AnyTensor) -> Kind: ...
+    def __mul__(self: HasKindBesideTensor[Kind], other: OfEitherKind) -> Kind: ...
     def __mul__(self: Any, other: object) -> TensorBase:
         return push_elementwise("mul", arithmetic.multiply, self, other)
 
@@ -90,7 +90,7 @@ class Operators(TensorBase):
     @overload
     def __truediv__(self: HasKind[Kind], other: AnyConstant | Array) -> Kind: ...
     @overload
-    def __truediv__(self: HasKindBesideTensor[Kind], other: AnyTensor) -> Kind: ...
+    def __truediv__(self: HasKindBesideTensor[Kind], other: OfEitherKind) -> Kind: ...
     def __truediv__(self: Any, other: object) -> TensorBase:
         return push_elementwise("div", arithmetic.divide, self, other, floating=True)
 
@@ -108,7 +108,7 @@ class Operators(TensorBase):
     @overload
     def __floordiv__(self: HasKind[Kind], other: AnyConstant | Array) -> Kind: ...
     @overload
-    def __floordiv__(self: HasKindBesideTensor[Kind], other: AnyTensor) -> Kind: ...
+    def __floordiv__(self: HasKindBesideTensor[Kind], other: OfEitherKind) -> Kind: ...
     def __floordiv__(self: Any, other: object) -> TensorBase:
         return push_elementwise("floordiv", arithmetic.floor_divide, self, other)
 
@@ -126,7 +126,7 @@ class Operators(TensorBase):
     @overload
     def __mod__(self: HasKind[Kind], other: AnyConstant | Array) -> Kind: ...
     @overload
-    def __mod__(self: HasKindBesideTensor[Kind], other: AnyTensor) -> Kind: ...
+    def __mod__(self: HasKindBesideTensor[Kind], other: OfEitherKind) -> Kind: ...
     def __mod__(self: Any, other: object) -> TensorBase:
         return push_elementwise("mod", arithmetic.remainder, self, other)
 
@@ -144,7 +144,7 @@ class Operators(TensorBase):
     @overload
     def __pow__(self: HasKind[Kind], other: AnyConstant | Array) -> Kind: ...
     @overload
-    def __pow__(self: HasKindBesideTensor[Kind], other: AnyTensor) -> Kind: ...
+    def __pow__(self: HasKindBesideTensor[Kind], other: OfEitherKind) -> Kind: ...
     def __pow__(self: Any, other: object) -> TensorBase:
         return push_elementwise("pow", arithmetic.power_for(other), self, other)
 
@@ -160,7 +160,7 @@ class Operators(TensorBase):
     @overload
     def __matmul__(self: HasKind[Kind], other: AnyConstant | Array) -> Kind: ...
     @overload
-    def __matmul__(self: HasKindBesideTensor[Kind], other: AnyTensor) -> Kind: ...
+    def __matmul__(self: HasKindBesideTensor[Kind], other: OfEitherKind) -> Kind: ...
     def __matmul__(self: Any, other: object) -> TensorBase:
         return matmul(self, other)
 

@@ -66,8 +66,13 @@ def push(name: str, result: Value, operands: Sequence[Value], array: bool = Fals
         elif result.operation is not None or result.gradient is not None or result in tracked:
             result = identity(result)
         kind = _NODE_KINDS.get(tuple([operand.tracked for operand in operands]), "nary")
-        result.operation = Operation(name, kind, tracked, line)
+        constants = () if len(tracked) == len(operands) else _constants(operands)
+        result.operation = Operation(name, kind, tracked, line, constants)
     return wrap(result, array)
+
+
+def _constants(operands: Sequence[Value]) -> tuple[tuple[int, tuple[int, ...] | None], ...]:
+    return tuple([(v.id, None if v.node.kind == "scalar" else v.shape) for v in operands if not v.tracked])
 
 
 def push_unary(

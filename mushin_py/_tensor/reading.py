@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mushin_py import _display as display
 from mushin_py import _shapes as shapes
 from mushin_py._dtypes import int32, int64
 from mushin_py._errors import ShapeError
 from mushin_py._tape.state import current, read
 from mushin_py._tensor.base import Array, TensorBase, shape_of, value_of
+from mushin_py._tensor.state import is_leaf
 
 _DLPACK_CPU = (1, 0)
 
@@ -66,6 +68,16 @@ class Reading(TensorBase):
         elements = np.array2string(array, separator=", ", prefix=f"{name}(")
         hidden = array.size == 0 or array.size > np.get_printoptions()["threshold"]
         return f"{name}({elements}{f', shape={array.shape}' if hidden else ''}, dtype={self.dtype})"
+
+    def _repr_html_(self) -> str:
+        value = value_of(self)
+        details = f"{shapes.format_shape(value.shape)} {self.dtype}"
+        if value.tracked:
+            details += f", from {value.operation.name}" if value.operation else ", a leaf" * is_leaf(value)
+        pending = current.recorder is not None or value.scope is not None
+        elements = "no elements yet" if pending else np.array2string(self.numpy(), max_line_width=100)
+        colours = display.VARIABLE if value.tracked else display.CONSTANT
+        return display.card(type(self).__name__, colours, details, elements)
 
     def __dlpack__(self, **options: Any) -> Any:
         return self.numpy().__dlpack__(**options)

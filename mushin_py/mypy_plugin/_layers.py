@@ -224,7 +224,7 @@ def _size_count(info: TypeInfo) -> int:
 
 
 def without_sizes(signature: CallableType) -> CallableType:
-    """A layer's constructor with no variables for mypy to solve: it knows no more of `2 * width` than `int`."""
+    """A layer's constructor with no variables for mypy to solve, since to it `2 * width` is only `int`."""
     values = {variable.id: variable.upper_bound for variable in signature.variables}
     return expand_type(signature.copy_modified(variables=[]), values)
 

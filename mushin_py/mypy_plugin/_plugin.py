@@ -144,7 +144,7 @@ class ShapePlugin(Plugin):
         return signature
 
     def _after(self, fullname: str, ctx: FunctionContext | MethodContext) -> Type:
-        """mypy comes back to a call for each overload and context of the calls around it, so results are kept."""
+        """mypy comes back to a call for each overload of the calls around it, so results are kept."""
         erased = self._erased.pop(ctx.context, None)
         evaluator = self._evaluator(ctx.api)
         if not evaluator:
@@ -252,7 +252,7 @@ def _fingerprint() -> int:
 
 
 def _undecorated(signature: CallableType, context: nodes.Context) -> CallableType:
-    """A decorator written with `ParamSpec` keeps a signature, but for its size arithmetic. This restores it."""
+    """Restore the size arithmetic that mypy drops from a signature that goes through a `ParamSpec`."""
     callee = getattr(context.callee, "node", None) if isinstance(context, nodes.CallExpr) else None
     own = callee.func.type if isinstance(callee, nodes.Decorator) else None
     if isinstance(own, CallableType) and any(map(is_formula, walk(own))) and is_equivalent(own, signature):

@@ -7,9 +7,10 @@ from typing import Final, NamedTuple
 
 from mypy import nodes
 from mypy.maptype import map_instance_to_supertype
-from mypy.types import CallableType, Instance, Type, get_proper_type
+from mypy.types import CallableType, Instance, Type, get_proper_type, is_named_instance
 
 from mushin_py._shapes import Undecidable
+from mushin_py._shapes.variadic import ANY_SHAPE
 from mushin_py.mypy_plugin import _modules as modules
 from mushin_py.mypy_plugin._calls import Call, apply_rule
 from mushin_py.mypy_plugin._invoking import accepting_anything
@@ -23,7 +24,7 @@ from mushin_py.mypy_plugin._layers import (
 )
 from mushin_py.mypy_plugin._operations import FUNCTIONS, METHODS, Operation
 from mushin_py.mypy_plugin._transforms import TRANSFORMED, TRANSFORMS, call_transformed, loosen
-from mushin_py.mypy_plugin._types import KINDS, PACKAGE, is_ours, is_tensor
+from mushin_py.mypy_plugin._types import ANY, KINDS, PACKAGE, is_ours, is_tensor
 
 _FROZEN_OWN: Final = frozenset(
     (
@@ -78,9 +79,7 @@ def _function_route(module: str, name: str) -> Route | None:
     if package == "nn" and name == "Sequential":
         return Route(lambda call: modules.construct_sequential(call, _constructed(call)))
     operation = package in ("_tensor", "nn") and (FUNCTIONS.get(name) or FUNCTIONAL.get(name))
-    if operation and name in ("concat", "stack", "einsum"):
-        return Route(lambda call: _with_kind_of_items(call, _apply(call, operation)))
-    return Route(lambda call: _apply(call, operation)) if operation else None
+    return Route(lambda call: _apply_among_equals(call, operation)) if operation else None
 
 
 def _method_route(owner: Instance, name: str) -> Route | None:
@@ -115,12 +114,11 @@ def _constructed(call: Call) -> Instance:
     return result
 
 
-def _with_kind_of_items(call: Call, result: Type) -> Type:
-    """One Variable among the operands makes a Variable, which overloads cannot say of a list."""
-    given = [argument.expression for argument in call.given]
-    items = [item for one in given for item in (one.items if isinstance(one, nodes.ListExpr) else [one])]
-    proper = get_proper_type(result)
-    tensors = (call.evaluator.type(item) for item in items if not isinstance(item, nodes.StarExpr))
-    if isinstance(proper, Instance) and modules.kind_following(tensors) == "Variable":
-        return call.evaluator.types.instance(f"{KINDS}Variable", proper.args)
-    return result
+def _apply_among_equals(call: Call, operation: Operation) -> Type:
+    """Overloads cannot see one Variable in a list, and two may fit if a size is `Any`. So settle the kind."""
+    if is_named_instance(call.declared, f"{KINDS}Tensor"):
+        given = [argument.expression for argument in call.given]
+        items = [item for one in given for item in (one.items if isinstance(one, nodes.ListExpr) else [one])]
+        types = (ANY if isinstance(item, nodes.StarExpr) else call.evaluator.type(item) for item in items)
+        call.declared = call.evaluator.types.tensor(modules.kind_following(types), ANY_SHAPE)
+    return _apply(call, operation)

@@ -12,7 +12,7 @@ from mushin_py._tape.state import Stateful, current
 from mushin_py._tensor import AnyConstant, AnyTensor, AnyVariable, Variable
 from mushin_py.nn._buffer import Buffer, FrozenParameter, snapshot
 from mushin_py.nn._loading import IncompatibleKeys, load
-from mushin_py.nn._summary import summary
+from mushin_py.nn._summary import summary, summary_table
 from mushin_py.nn._tree import Copier, Wrapper, like, named_state
 
 M = TypeVar("M", bound="Module", covariant=True)
@@ -57,6 +57,9 @@ class _Model(Stateful):
 
     def __repr__(self) -> str:
         return summary(self)
+
+    def _repr_html_(self) -> str:
+        return summary_table(self)
 
 
 class Module(_Model):

@@ -1,4 +1,4 @@
-"""The text of `repr(model)`."""
+"""The layers of a model, as the text of `repr(model)` and as a table for notebooks."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import inspect
 import math
 from collections.abc import Iterator
 
+from mushin_py import _display as display
 from mushin_py._shapes import format_shape
 from mushin_py._tensor import Tensor
 from mushin_py.nn._buffer import Buffer, FrozenParameter
@@ -13,17 +14,24 @@ from mushin_py.nn._tree import Wrapper, is_holder, is_parameter, named_state, pa
 
 
 def summary(model: object) -> str:
-    return "\n".join(_lines(model, "", (id(model),)))
+    lines = []
+    for label, call, shapes, counts in _rows(model, "", (id(model),)):
+        details = "; ".join(filter(None, [shapes, counts]))
+        lines.append(f"{label}{': ' * bool(label)}{call}{'  # ' * bool(details)}{details}")
+    return "\n".join(lines)
 
 
-def _lines(holder: object, label: str, above: tuple[int, ...]) -> Iterator[str]:
+def summary_table(model: object) -> str:
+    return display.table(("name", "layer", "tensors", "size"), _rows(model, "", (id(model),)))
+
+
+def _rows(holder: object, label: str, above: tuple[int, ...]) -> Iterator[tuple[str, str, str, str]]:
     inside = list(_contents(holder, "", above))
     shapes = [f"{name} {format_shape(part.shape)}" for name, part in inside if isinstance(part, Tensor)]
-    details = "; ".join(filter(None, [", ".join(shapes), _counts(holder)]))
-    yield f"{label}{_call(holder)}{'  # ' * bool(details)}{details}"
+    yield label, _call(holder), ", ".join(shapes), _counts(holder)
     for name, part in inside:
         if not isinstance(part, Tensor):
-            yield from [f"  {line}" for line in _lines(part, f"{name}: ", (*above, id(part)))]
+            yield from _rows(part, "  " * len(above) + name, (*above, id(part)))
 
 
 def _contents(item: object, prefix: str, above: tuple[int, ...]) -> Iterator[tuple[str, object]]:

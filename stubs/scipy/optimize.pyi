@@ -18,4 +18,5 @@ def minimize(
     method: str = ...,
     jac: bool = ...,
     hessp: Callable[..., Any] = ...,
+    callback: Callable[..., Any] = ...,
 ) -> OptimizeResult: ...

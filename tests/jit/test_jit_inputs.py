@@ -152,6 +152,7 @@ def test_the_order_of_keys_does_not_mix_inputs_up():
 def test_everything_else_selects_a_recording():
     describe, calls = counted(lambda thing: repr(thing))
     things = [1, True, 2, "1", None, (1,), [1], [1, 2], {"a": 1}, {"b": 1}, {1}, {2}, slice(1), slice(2)]
+    things += [list(range(300)), list(range(1, 301))]
     assert [describe(thing) for thing in things * 2] == [repr(thing) for thing in things * 2]
     assert len(calls) == len(things)
 

@@ -84,9 +84,7 @@ def test_the_doctor_runs_a_kernel_and_the_verdict_is_remembered(processes):
     processes.run("import subprocess; subprocess.run = None; mu.device()")
 
 
-def test_a_missing_linker_is_named_though_the_cache_is_warm(processes, tmp_path):
-    if "Portable Computing Language 3" not in mu.device().driver:
-        pytest.skip("a current PoCL brings its own linker")
+def test_a_missing_linker_is_named_though_the_cache_is_warm(processes, tmp_path, on_pocl):
     processes.run("doubled(1)")
     _, errors = processes.run("doubled(1)", status=1, PATH=tmp_path)
     assert re.search(r"DeviceError: .*needs a linker.*binutils", errors)

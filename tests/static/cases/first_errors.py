@@ -1,4 +1,5 @@
 # ruff: noqa: B018, E501
+# fmt: off
 """One bug gives one readable error, on its own line."""
 
 from typing import Literal as L

@@ -1,4 +1,5 @@
 # ruff: noqa: B018, E501
+# fmt: off
 """Frozen models, transforms and users' own operations."""
 
 from typing import Generic, reveal_type

@@ -1,4 +1,5 @@
 # ruff: noqa: E501
+# fmt: off
 """Rebinding, branches, loops, lists, containers and decorators."""
 
 import functools

@@ -1,8 +1,9 @@
 # ruff: noqa: E501
+# fmt: off
 """Where sizes come from, and arithmetic on them."""
 
 from dataclasses import dataclass
-from typing import Final, Generic, reveal_type
+from typing import Any, Final, Generic, reveal_type
 from typing import Literal as L
 
 import numpy as np
@@ -126,6 +127,16 @@ class Mixed(nn.Module, Generic[D, C]):
     def __call__(self, x: Tensor[B, D], y: Tensor[B, C]) -> None:
         self.layer(x)  # -> cannot multiply [B, D] by [inner, D]: D != inner [shape]
         self.layer(y)
+
+
+def asserted(x: Tensor[B, C], y: Tensor[B, D]) -> None:
+    reveal_type(x.assert_shape(*y.shape))  # -> Tensor[B, D]
+    x.assert_shape(3)  # -> cannot take [B, C] as [3]: rank 2 != rank 1 [shape]
+
+
+def any_size(x: Tensor[B, Any], v: Variable[B, Any], c: Constant[B, Any]) -> None:
+    reveal_type((x + v, c * c, c + x))  # -> tuple[Variable[B, Any], Constant[B, Any], Tensor[B, Any]]
+    reveal_type((nn.mse_loss(x, v), mu.maximum(c, c)))  # -> tuple[Variable[()], Constant[B, Any]]
 
 
 def from_outside(axis: int) -> None:

@@ -1,5 +1,6 @@
 # mypy: enable-error-code=shape-unknown
 """The opt-in report names where knowledge is lost, and not each later use."""
+# fmt: off
 
 import mushin_py as mu
 from mushin_py import Tensor

@@ -1,0 +1,1 @@
+"""`%load_ext mushin_py`. Only IPython loads this package."""
