@@ -122,6 +122,8 @@ def _print(
 
 def _print_call(call: Call, buffers: Sequence[Buffer], target: Target) -> Launch:
     custom, own = call.kernel, (*call.operands, *call.results)
+    if custom.host:
+        return Launch(Kernel(custom.name, ""), own, frozenset(call.results), (), 1, 1, custom.host)
     items = min(custom.items, target.cores) if target.cpu and custom.elastic else custom.items
     parameters = [
         f"__global {'const ' if at < len(call.operands) else ''}{MEMORY[buffers[buffer].dtype]} *{name}"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from string import Template
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mushin_py._compiler import vectors
 from mushin_py._compiler.access import Access
@@ -37,6 +37,8 @@ class Launch(NamedTuple):
     sizes: tuple[int, ...]
     groups: int
     group_size: int
+    #: Runs on the host in the place of the kernel.
+    host: Callable[[list[Any], list[Any]], None] | None = None
 
 
 def fill(template: str, **parts: object) -> str:

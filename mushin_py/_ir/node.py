@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -67,6 +68,8 @@ class CustomKernel(NamedTuple):
     elastic: bool = False
     #: A user's source is built alone, so that a mistake in it fails no other kernel.
     foreign: bool = False
+    #: In place of a body: a function of flat arrays, the operands and the results to fill, run on the host.
+    host: Callable[[list[Any], list[Any]], None] | None = None
 
 
 class Node:

@@ -54,7 +54,7 @@ class Executable:
         self._steps = [
             (
                 launch,
-                session.kernels[launch.kernel.name],
+                session.kernels.get(launch.kernel.name),
                 [(buffer, sizes[buffer]) for buffer in launch.written],
                 list(enumerate(launch.buffers)),
                 session.upload(np.array([*launch.sizes, 0], np.int64)),
@@ -92,11 +92,14 @@ class Executable:
         for launch, kernel, written, arguments, sizes, everything, group, checks, released in self._steps:
             for buffer, size in written:
                 buffers[buffer] = allocate(size)
-            set_argument = kernel.set_arg
-            for position, buffer in arguments:
-                set_argument(position, buffers[buffer])
-            set_argument(len(arguments), sizes)
-            event = enqueue(queue, kernel, everything, group)
+            if kernel is None:
+                event = self._on_host(launch, buffers)
+            else:
+                set_argument = kernel.set_arg
+                for position, buffer in arguments:
+                    set_argument(position, buffers[buffer])
+                set_argument(len(arguments), sizes)
+                event = enqueue(queue, kernel, everything, group)
             # The queue is in order, so whoever gets these next will wait for this kernel.
             for buffer in released:
                 buffers[buffer] = None
@@ -119,6 +122,22 @@ class Executable:
             copied.wait()
             if fault[0] != NO_FAULT:
                 raise IndexError(message.format(fault[0]))
+
+    def _on_host(self, launch: Launch, buffers: list[DeviceBuffer]) -> cl.Event:
+        assert launch.host is not None
+        cl, queue = self.session.cl, self.session.queue
+        operands: list[Any] = []
+        results: list[Any] = []
+        for buffer in launch.buffers:
+            written, (size, dtype) = buffer in launch.written, self.plan.buffers[buffer][:2]
+            flags = cl.map_flags.WRITE if written else cl.map_flags.READ
+            array, _ = cl.enqueue_map_buffer(queue, buffers[buffer], flags, 0, (size,), dtype.numpy)
+            (results if written else operands).append(array)
+        try:
+            launch.host(operands, results)
+        finally:
+            events: list[cl.Event] = [array.base.release(queue) for array in operands + results]
+        return events[-1]
 
     def _report(self, launch: Launch, event: cl.Event) -> None:
         microseconds = (event.profile.end - event.profile.start) / 1000

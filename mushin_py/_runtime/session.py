@@ -123,7 +123,7 @@ class Session:
 
     def build(self, kernels: Iterable[Kernel]) -> None:
         """Compile those that are new. Ours share one program, since each program has a high fixed cost."""
-        new = {kernel.name: kernel for kernel in kernels if kernel.name not in self.kernels}
+        new = {kernel.name: kernel for kernel in kernels if kernel.source and kernel.name not in self.kernels}
         own = [kernel for kernel in new.values() if kernel.foreign is None]
         for batch in [own, *[[kernel] for kernel in new.values() if kernel.foreign is not None]]:
             if batch:
@@ -145,7 +145,7 @@ class Session:
 
     def keep(self, kernels: Iterable[Kernel]) -> None:
         """Store these kernels, which have just run, for later processes."""
-        for program in {self._programs[kernel.name] for kernel in kernels}:
+        for program in {self._programs[kernel.name] for kernel in kernels if kernel.source}:
             program.keep()
 
 
