@@ -111,6 +111,11 @@ def fault_of(device: Device, trust_earlier: bool = True) -> str | None:
     return f"{fault}. Reinstall or update its driver"
 
 
+def lanes_of(device: Device) -> int:
+    """The width of a working CPU's vectors. Not what it reports: PoCL may claim 16, and crash on them."""
+    return 16 if _verdict([*_surroundings(), str(device)]).read_text().endswith("16\n") else 8
+
+
 def choose(wanted: int | str | None) -> tuple[Device, cl.Device]:
     """The device that `wanted` names, or with None the first GPU that works, or else the first CPU."""
     devices = available()
@@ -148,9 +153,13 @@ def _surroundings() -> list[object]:
     return [sys.prefix, platform.node(), linking, drivers, sorted(settings.items())]
 
 
+def _verdict(key: list[object]) -> Path:
+    return cache.folder() / f"probe-{cache.digest(key)}"
+
+
 def _probe(arguments: list[str], key: list[object], trust_earlier: bool = True) -> str | None:
     """The last words of the probe if it fails. Only success is remembered, so that a repair is noticed."""
-    passed = cache.folder() / f"probe-{cache.digest(key)}"
+    passed = _verdict(key)
     if trust_earlier and passed.exists():
         return None
     # An empty kernel cache, since a warm one would hide a compiler that no longer works.
@@ -169,7 +178,9 @@ def _probe(arguments: list[str], key: list[object], trust_earlier: bool = True) 
         except subprocess.TimeoutExpired:
             return f"it did not answer within {_PROBE_SECONDS} seconds"
     if result.returncode == 0:
-        passed.touch()
+        draft = cache.own_folder() / "verdict"
+        draft.write_text(result.stdout)
+        draft.replace(passed)
         return None
     passed.unlink(missing_ok=True)
     # Leave out the indented lines of a traceback.
