@@ -1,15 +1,18 @@
 """Random graphs of views, reductions, gathers and products at awkward sizes, each beside NumPy's result.
 
-All elements are small whole numbers, so both sides are exact in every type and must be equal.
+All elements are small whole numbers, so both sides are exact in every type and must be equal. A step that
+must round, such as attention, ends its branch of the graph and is compared within a tolerance.
 """
 
 import math
-import random
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special
+from trial import Trial
 
 import mushin_py as mu
+from mushin_py import nn
 
 SIZES = (1, 1, 2, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 31, 33, 48, 65, 130, 521, 4100, 16411)
 #: Elements are kept within this, so that no sum of products is rounded even in float32.
@@ -17,23 +20,41 @@ LARGEST = 7
 DTYPES = (mu.float32,) * 6 + (mu.float64, mu.int32, mu.int64)
 
 
-class Graph:
-    """`pairs` holds (tensor, array). Each method takes such a pair, and gives another or None."""
+def product(a, b):
+    """NumPy is slow at products of integers, and float64 holds these exactly."""
+    return (a.astype(float) @ b).astype(np.int64)
 
-    def __init__(self, seed, most_elements=50_000):
-        self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
-        self.most = most_elements
+
+def windows(shape, size, stride, padding, dilation):
+    """The flat position of each element of each window of an image, as `nchwij`, with -1 for padding."""
+    places = np.arange(math.prod(shape)).reshape(shape)
+    padded = np.pad(places, [(0, 0), (0, 0), *[(width, width) for width in padding]], constant_values=-1)
+    spans = [gap * (length - 1) + 1 for length, gap in zip(size, dilation, strict=True)]
+    view = sliding_window_view(padded, spans, (2, 3))
+    return view[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
+
+
+def summed_at(places, terms, shape):
+    return np.bincount(places.ravel() + 1, terms.ravel(), math.prod(shape) + 1)[1:].reshape(shape).astype(int)
+
+
+class Graph(Trial):
+    """`pairs` holds (tensor, array). Each step takes such a pair, and gives another or None."""
+
+    def build(self):
         self.dtype = self.random.choice(DTYPES)
-        self.steps = []
         self.pairs = [self.fresh(self.shape(self.random.randint(1, 4)))]
+        self.story.append(str(self.dtype))
         for _ in range(self.random.randint(2, 9)):
             step = self.random.choice(STEPS)
             x, a = self.pairs[-1] if self.random.random() < 0.8 else self.random.choice(self.pairs)
-            pair = step(self, x, a)
+            rounded, pair = len(self.rounded), step(self, x, a)
             if pair and pair[1].size <= 4 * self.most and pair[1].ndim <= 6:
-                self.steps.append(f"{step.__name__} {a.shape} -> {pair[1].shape}")
+                self.story.append(f"{step.__name__} {a.shape} -> {pair[1].shape}")
                 self.pairs.append(self.bounded(*pair))
-        self.outputs = [self.pairs[-1], self.random.choice(self.pairs)]
+            elif len(self.rounded) > rounded:
+                self.story.append(f"{step.__name__} {a.shape}")
+        self.exact += [self.pairs[-1], self.random.choice(self.pairs)]
 
     def shape(self, rank, most=None):
         sizes, room = [], most or self.most
@@ -87,13 +108,21 @@ class Graph:
         order = self.numbers.permutation(a.ndim).tolist()
         return x.permute(*order), a.transpose(order)
 
-    def reshape(self, x, a):
+    def factored(self, x, a, rank):
+        """The pair reshaped to `rank` axes. Unless it is empty, any of the ways to do so may come."""
         sizes, left = [], a.size
-        for _ in range(self.random.randint(0, 3) if left else 0):
+        for _ in range(rank - 1):
             small = [size for size in range(1, math.isqrt(left) + 1) if left % size == 0]
-            sizes.append(self.random.choice([*small, *[left // size for size in small]]))
+            sizes.append(self.random.choice([*small, *[left // size for size in small]]) if left else 1)
             left //= sizes[-1]
-        return x.reshape(*sizes, left), a.reshape(*sizes, left)
+        self.random.shuffle(sizes := [*sizes, left])
+        return x.reshape(*sizes), a.reshape(sizes)
+
+    def ranked(self, x, a, rank):
+        return (x, a) if a.ndim == rank else self.factored(x, a, rank)
+
+    def reshape(self, x, a):
+        return self.factored(x, a, self.random.randint(1, 4))
 
     def index(self, x, a):
         ours, theirs = [], []
@@ -150,6 +179,8 @@ class Graph:
             [
                 (x.argmax(axis), a.argmax(axis)),
                 (x.cumsum(axis), a.cumsum(axis)),
+                (x.sort(axis), np.sort(a, axis)),
+                (x.sort(axis, descending=True), -np.sort(-a, axis)),
                 (x.argsort(axis), a.argsort(axis, kind="stable")),
                 (x.take_along_axis(mu.Constant(picks), axis), np.take_along_axis(a, picks, axis)),
             ]
@@ -166,16 +197,27 @@ class Graph:
         np.add.at(table, rows, a)
         return pull(x)[0].freeze(), table
 
-    def matmul(self, x, a):
-        if a.ndim < 2 or not a.size:
+    def scatter_add(self, x, a):
+        if not a.ndim or not a.size:
             return None
+        axis = self.axis(a)
+        y, b = self.fresh((*a.shape[:axis], self.random.choice([1, 3, 9]), *a.shape[axis + 1 :]))
+        picks, places = self.numbers.integers(b.shape[axis], size=a.shape), list(np.indices(a.shape))
+        places[axis], total = picks, b.copy()
+        np.add.at(total, tuple(places), a)
+        return mu.scatter_add(y, mu.Constant(picks), x, axis), total
+
+    def matmul(self, x, a):
+        if not a.size:
+            return None
+        x, a = self.ranked(x, a, max(a.ndim, 2))
         batch = self.random.choice([(), a.shape[:-2]])
         (other,) = self.shape(1, self.most // (max(a.shape[-2:]) * math.prod(a.shape[:-2])))
         if self.random.random() < 0.5:
             y, b = self.fresh((*batch, a.shape[-1], other))
-            return x @ y, a @ b
+            return x @ y, product(a, b)
         y, b = self.fresh((*batch, other, a.shape[-2]))
-        return y @ x, b @ a
+        return y @ x, product(b, a)
 
     def einsum(self, x, a):
         sizes, own = {}, ""
@@ -193,18 +235,100 @@ class Graph:
             return None
         return mu.einsum(equation, x, y).astype(self.dtype), np.einsum(equation, a, b)
 
+    def window(self, a):
+        """A size, stride, padding and dilation, each for both axes of an image, that leave some windows."""
+        axes = []
+        while len(axes) < 2:
+            size, gap = self.random.choice([1, 2, 3, 3, 5]), self.random.choice([1, 1, 1, 2])
+            padding = self.random.randint(0, size // 2)
+            if gap * (size - 1) < a.shape[2 + len(axes)] + padding:
+                axes.append((size, self.random.choice([1, 1, 2, 3]), padding, gap))
+        return tuple(zip(*axes, strict=True))
+
     def convolve(self, x, a):
-        if a.ndim != 4 or not a.size or not self.dtype.is_floating or a.shape[1] > 130:
+        """A convolution, or one of its two gradients."""
+        if not a.size or not self.dtype.is_floating:
             return None
-        size, stride = self.random.randint(1, 3), self.random.randint(1, 2)
-        w, b = self.fresh((self.random.choice([1, 5, 20]), a.shape[1], size, size))
-        padded = np.pad(a, [(0, 0), (0, 0), (1, 1), (1, 1)])
-        windows = sliding_window_view(padded, (size, size), (2, 3))[:, :, ::stride, ::stride]
-        return mu.nn.conv2d(x, w, stride=stride, padding=1), np.einsum("nchwij,ocij->nohw", windows, b)
+        x, a = self.ranked(x, a, 4)
+        size, *options = self.window(a)
+        groups = self.random.choice([count for count in (1, 1, 1, 2, 3) if a.shape[1] % count == 0])
+        places = windows(a.shape, size, *options)
+        channels = self.random.choice([1, 5, 20, 40])
+        if max(places[:, 0, :, :, 0, 0].size * groups, places[0, :, 0, 0].size) * channels > 4 * self.most:
+            return None
+        w, b = self.fresh((groups * channels, a.shape[1] // groups, *size))
+        y, pull = mu.vjp(lambda x, w: nn.conv2d(x, w, None, *options, groups), x, w)
+        z, c = self.fresh(y.shape)
+        patches = np.append(a, 0.0)[places].reshape(len(a), groups, -1, *places.shape[2:])
+        b, c = b.reshape(groups, -1, *b.shape[1:]), c.reshape(len(c), groups, -1, *c.shape[2:])
+        side = self.random.choice(["output", "output", "input", "weight"])
+        if side == "input":
+            terms = np.einsum("ngohw,gocij->ngchwij", c, b.astype(float), optimize=True)
+            return pull(z)[0].freeze(), summed_at(places, terms, a.shape)
+        if side == "weight":
+            y, sums = pull(z)[1], np.einsum("ngchwij,ngohw->gocij", patches, c, optimize=True)
+        else:
+            sums = np.einsum("ngchwij,gocij->ngohw", patches, b, optimize=True)
+        return y.freeze(), sums.reshape(y.shape).astype(int)
+
+    def pool(self, x, a):
+        """Average pooling, max pooling or its gradient."""
+        if not a.size or not self.dtype.is_floating:
+            return None
+        x, a = self.ranked(x, a, 4)
+        size, stride, padding, dilation = self.window(a)
+        if self.random.random() < 0.25:
+            means = np.append(a, 0)[windows(a.shape, size, stride, padding, (1, 1))].mean((4, 5))
+            return self.rounded.append((nn.avg_pool2d(x, size, stride, padding), means))
+        places = windows(a.shape, size, stride, padding, dilation)
+        places = places.reshape(*places.shape[:4], -1)
+        if (places.max(-1) < 0).any():
+            return None
+        firsts = np.take_along_axis(places, np.append(a, -np.inf)[places].argmax(-1, keepdims=True), -1)[
+            ..., 0
+        ]
+        y, pull = mu.vjp(lambda x: nn.max_pool2d(x, size, stride, padding, dilation), x)
+        if self.random.random() < 0.5:
+            return y.freeze(), a.ravel()[firsts]
+        z, c = self.fresh(y.shape)
+        return pull(z)[0].freeze(), summed_at(firsts, c, a.shape)
+
+    def attend(self, x, a):
+        """Attention with the pair as its queries, and one of its gradients."""
+        if not a.size or not self.dtype.is_floating:
+            return
+        x, a = self.ranked(x, a, 4)
+        *batch, queries, width = a.shape
+        (keys,) = self.shape(1, min(521, self.most // (math.prod(batch) * max(queries, width))))
+        (k, b), (v, c), (z, d) = (self.fresh((*batch, count, width)) for count in (keys, keys, queries))
+        scale, offset = 1 / (4 * math.sqrt(width)), self.random.choice([None, max(0, keys - queries)])
+        options = {"is_causal": offset is not None, "causal_offset": offset, "scale": scale}
+        y, pull = mu.vjp(lambda *each: nn.scaled_dot_product_attention(*each, **options), x, k, v)
+        seen = np.tri(queries, keys, keys if offset is None else offset, bool)
+        weights = special.softmax(np.where(seen, product(a, b.mT) * scale, -np.inf), -1)
+        pulled = product(d, c.mT)
+        scores = weights * (pulled - (weights * pulled).sum(-1, keepdims=True)) * scale
+        gradients = zip(pull(z), [scores @ b, scores.mT @ a, weights.mT @ d], strict=True)
+        self.rounded += [(y, weights @ c), self.random.choice(list(gradients))]
+
+    def smooth(self, x, a):
+        if not a.ndim or not a.size or not self.dtype.is_floating:
+            return
+        axis = self.axis(a)
+        spread = np.sqrt(a.var(axis, keepdims=True) + 1)
+        choices = [
+            (x.gelu(), a * special.ndtr(a)),
+            (x.tanh() * x.sigmoid(), np.tanh(a) * special.expit(a)),
+            (x.log_softmax(axis), special.log_softmax(a.astype(float), axis)),
+            (x.softmax(axis) * a.shape[axis], special.softmax(a, axis) * a.shape[axis]),
+            (x * (x.var(axis, keepdims=True) + 1).rsqrt(), a / spread),
+        ]
+        self.rounded.append(self.random.choice(choices))
 
 
 STEPS = [
     *[Graph.unary, Graph.binary, Graph.binary, Graph.permute, Graph.permute, Graph.reshape, Graph.reshape],
-    *[Graph.index, Graph.pad, Graph.concat, Graph.reduce, Graph.normalize, Graph.along, Graph.scatter],
-    *[Graph.matmul, Graph.matmul, Graph.einsum, Graph.convolve, Graph.convolve],
+    *[Graph.index, Graph.index, Graph.pad, Graph.concat, Graph.reduce, Graph.reduce, Graph.normalize],
+    *[Graph.along, Graph.along, Graph.scatter, Graph.scatter_add, Graph.matmul, Graph.matmul, Graph.matmul],
+    *[Graph.einsum, Graph.convolve, Graph.convolve, Graph.pool, Graph.attend, Graph.smooth],
 ]

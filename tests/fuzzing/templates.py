@@ -1,0 +1,85 @@
+"""Which of the kernel templates have been used, and a tour of small computations that uses them all.
+
+Templates are found in the source, so a new one fails the tests until the tour reaches it.
+"""
+
+import importlib
+import pkgutil
+import re
+
+import numpy as np
+from graphs import Graph, product, windows
+from scipy import special
+
+import mushin_py as mu
+from mushin_py import _compiler, _primitives, nn
+
+
+def _squeezed(text):
+    return "".join(text.split())
+
+
+def _find():
+    """Each constant that holds statements of OpenCL C, as its pieces of text between the blanks."""
+    for package in (_compiler, _primitives):
+        for found in pkgutil.iter_modules(package.__path__):
+            for name, text in vars(importlib.import_module(f"{package.__name__}.{found.name}")).items():
+                if name.isupper() and isinstance(text, str) and ";" in text:
+                    yield f"{found.name}.{name}", [*map(_squeezed, re.split(r"\$\w+|\$\{\w+\}|TYPE", text))]
+
+
+TEMPLATES = dict(_find())
+
+
+def watch(session):
+    """A set that from now on gets the name of each template in a kernel that the session is to run."""
+    reached, build = set(), session.build
+
+    def watched(kernels):
+        for kernel in (kernels := list(kernels)):
+            source = _squeezed("".join([*kernel.helpers, kernel.source]))
+            reached.update(
+                name for name, pieces in TEMPLATES.items() if all(part in source for part in pieces)
+            )
+        build(kernels)
+
+    session.build = watched
+    return reached
+
+
+class Tour(Graph):
+    """No size is a multiple of a vector or a tile."""
+
+    def build(self):
+        self.dtype = mu.float32
+        (x, a), (y, b), (z, c) = self.stored(13, 27), self.stored(27, 35), self.stored(35, 27)
+        (image, d), (weight, e) = self.stored(2, 3, 5, 6), self.stored(9, 3, 3, 3)
+        (long, f), rows = self.stored(3, 531), self.numbers.integers(13, size=11)
+        patches = np.append(d, 0)[windows(d.shape, (3, 3), (1, 1), (1, 1), (1, 1))]
+        scattered = a.copy()
+        np.add.at(scattered, rows, c[:11])
+        self.exact += [
+            (x @ y, product(a, b)),
+            ((x @ z.T + y[0]).relu(), (product(a, c.T) + b[0]).clip(0)),
+            (y[:, :29].T @ y, product(b[:, :29].T, b)),
+            (long[:, :520] @ long[:, 11:].T, product(f[:, :520], f[:, 11:].T)),
+            (nn.conv2d(image, weight, padding=1), np.einsum("nchwij,ocij->nohw", patches, e)),
+            (
+                nn.max_pool2d(image, 2),
+                d.ravel()[windows(d.shape, (2, 2), (2, 2), (0, 0), (1, 1))].max((4, 5)),
+            ),
+            (x.pad([(1, 2), (3, 4)]) % 3, np.pad(a, [(1, 2), (3, 4)]) % 3),
+            (y.astype(mu.int32) % 3 + z.T, b % 3 + c.T),
+            (x[:, mu.Constant(rows)], a[:, rows]),
+            (mu.scatter_add(x, mu.Constant(rows[:, None]), z[:11]), scattered),
+            (long - long.max(axis=1, keepdims=True), f - f.max(1, keepdims=True)),
+            (y.sum(axis=0), b.sum(0)),
+            (x.cumsum(1), a.cumsum(1)),
+            (x.argsort(), a.argsort(kind="stable")),
+        ]
+        self.rounded.append((z.gelu() + z.tanh(), c * special.ndtr(c) + np.tanh(c)))
+        self.attend(*self.stored(1, 2, 9, 11))
+
+    def stored(self, *shape):
+        array = self.numbers.integers(-3, 4, shape)
+        return mu.Constant(array, self.dtype), array

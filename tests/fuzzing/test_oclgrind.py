@@ -1,0 +1,31 @@
+"""Every kernel template under Oclgrind, which sees stray accesses and races that give no wrong number."""
+
+import oclgrind
+import pytest
+
+pytestmark = pytest.mark.oclgrind
+
+#: Each kernel first does something that leaves its results as they were.
+PLANT = """
+from mushin_py._compiler.printer import Printer
+finish = Printer.finish
+Printer.finish = lambda self, kind, body, *rest: finish(self, kind, {statement!r} + body, *rest)
+"""
+
+
+def test_every_template_is_clean_with_both_schedules(tmp_path):
+    found = oclgrind.check(tmp_path, 12)
+    assert not found, found
+
+
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
+def test_a_planted_read_out_of_bounds_is_reported(schedule):
+    prelude = PLANT.format(statement="volatile long stray = ((volatile __global const char *)b0)[-1];")
+    found = oclgrind.reports(schedule, "graphs", 1, "--elements", 50, prelude=prelude)
+    assert "Invalid read of size 1" in found
+    assert "differs from NumPy" not in found and "exit status" not in found
+
+
+def test_a_planted_race_is_reported():
+    prelude = PLANT.format(statement="volatile __local int shared; shared = get_local_id(0);")
+    assert "data race" in oclgrind.reports("gpu", "graphs", 1, "--elements", 50, prelude=prelude)
