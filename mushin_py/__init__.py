@@ -1,6 +1,6 @@
 """Differentiable programs whose shapes mypy checks, on fused OpenCL kernels."""
 
-from mushin_py import nn, optim, testing
+from mushin_py import distributed, nn, optim, testing
 from mushin_py._batches import Batches, batches
 from mushin_py._checked import checked
 from mushin_py._checkpoint import get_rng_state, load, load_checkpoint, save, save_checkpoint, set_rng_state
@@ -52,6 +52,7 @@ __all__ = [
     "concat",
     "detect_nan",
     "device",
+    "distributed",
     "einsum",
     "eye",
     "float32",

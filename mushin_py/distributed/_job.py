@@ -1,0 +1,120 @@
+"""All that is said over MPI. Ranks first compare what they are about to do, so that a slip cannot hang."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from types import TracebackType
+from typing import TypeVar
+
+import numpy as np
+from mpi4py import MPI
+
+from mushin_py._errors import MushinError
+from mushin_py._tensor import Array
+
+Item = TypeVar("Item")
+
+#: Large enough that latency does not count, and small enough that the packed copy does not either.
+BUCKET_BYTES = 32 << 20
+#: A rank polls for this long, and then sleeps between polls, to leave its core to whoever it waits for.
+_BUSY_SECONDS = 1e-3
+#: A launcher that is told to abort drops the output that it has not yet passed on.
+_LAST_WORDS_SECONDS = 0.5
+
+
+class Job:
+    def __init__(self) -> None:
+        # A copy, so that our messages cannot be mixed up with the program's own.
+        self._all = MPI.COMM_WORLD.Dup()
+        self._local = self._all.Split_type(MPI.COMM_TYPE_SHARED)
+        self.rank, self.size, self.local_rank = self._all.rank, self._all.size, self._local.rank
+
+    def meet(self, purpose: str, details: object = None) -> None:
+        """Wait for all ranks, and raise on each unless all have come with the same arguments."""
+        digest = zlib.crc32(repr((purpose, details)).encode())
+        extremes = np.array([digest, -digest], np.int64)
+        request, start = self._all.Iallreduce(MPI.IN_PLACE, extremes, MPI.MAX), time.perf_counter()
+        while not request.Test():
+            if (waited := time.perf_counter() - start) > _BUSY_SECONDS:
+                time.sleep(min(waited / 64, 0.01))
+        if extremes[0] != -extremes[1]:
+            groups: dict[tuple[str, int], list[str]] = {}
+            for rank, theirs in enumerate(self._all.allgather((purpose, digest))):
+                groups.setdefault(theirs, []).append(str(rank))
+            lines = [f"  rank {', '.join(ranks)}: {text}" for (text, _), ranks in groups.items()]
+            heading = "the ranks are out of step. All must make the same calls, with the same shapes:"
+            raise MushinError("\n".join([heading, *lines]))
+
+    def from_first(self, item: Item) -> Item:
+        """Rank 0's `item`. The ranks must have met."""
+        received: Item = self._all.bcast(item)
+        return received
+
+    def from_local_ranks(self, item: Item) -> list[Item]:
+        return self._local.allgather(item)
+
+    def add_up(self, arrays: Sequence[Array], sums: Sequence[Array]) -> None:
+        """Fill `sums` with the sum over the ranks of each flat array. The ranks must have met."""
+        for bucket in buckets(arrays):
+            if len(bucket) == 1:
+                self._all.Allreduce(arrays[bucket[0]], sums[bucket[0]])
+                continue
+            packed, start = np.concatenate([arrays[at] for at in bucket]), 0
+            self._all.Allreduce(MPI.IN_PLACE, packed)
+            for at in bucket:
+                sums[at][:] = packed[start : start + sums[at].size]
+                start += sums[at].size
+
+    def end_together(self) -> None:
+        """See to it that this process cannot end and leave the others waiting."""
+        report, owner = sys.excepthook, os.getpid()
+
+        def in_job() -> bool:
+            # A forked child inherits these functions, and is no rank.
+            return os.getpid() == owner and not MPI.Is_finalized()
+
+        def on_error(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+            try:
+                report(kind, error, trace)
+            finally:
+                if in_job():
+                    self._abort(f"it raised {kind.__name__}")
+
+        def on_exit() -> None:
+            try:
+                if in_job():
+                    self.meet("exiting")
+            except BaseException as error:
+                self._abort(str(error) or type(error).__name__)
+
+        sys.excepthook = on_error
+        atexit.register(on_exit)
+
+    def _abort(self, reason: str) -> None:
+        try:
+            sys.stderr.write(f"rank {self.rank} of {self.size} ends the job: {reason}\n")
+            sys.stderr.flush()
+            sys.stdout.flush()
+            time.sleep(_LAST_WORDS_SECONDS)
+        finally:
+            MPI.COMM_WORLD.Abort(1)
+
+
+def buckets(arrays: Sequence[Array]) -> Iterator[list[int]]:
+    """The positions of the arrays, in groups of one type and at most BUCKET_BYTES. A larger one is alone."""
+    for dtype in dict.fromkeys(array.dtype for array in arrays):
+        bucket: list[int] = []
+        filled = 0
+        for at, array in enumerate(arrays):
+            if array.dtype == dtype:
+                if bucket and filled + array.nbytes > BUCKET_BYTES:
+                    yield bucket
+                    bucket, filled = [], 0
+                bucket.append(at)
+                filled += array.nbytes
+        yield bucket

@@ -1,0 +1,109 @@
+"""Rank 0's state: copied to the others, saved and loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from mushin_py._checkpoint import runs
+from mushin_py._checkpoint.files import MAX_BYTES, PathLike
+from mushin_py._checkpoint.runs import Restorable
+from mushin_py._errors import CheckpointError
+from mushin_py._primitives import random
+from mushin_py._tape.state import commit, current
+from mushin_py._tensor import AnyConstant, Operand, array_dtype, as_array, from_numbers, wrap
+from mushin_py.distributed._world import joined
+
+if TYPE_CHECKING:
+    from mushin_py.distributed._job import Job
+
+
+def broadcast(*parts: Restorable) -> None:
+    """Give every rank the state of rank 0's `parts`: models with their Buffers, optimizers and schedules.
+
+    Each other rank's random generator is also seeded from rank 0's, so that the ranks drop out different
+    elements, and `mu.seed` on rank 0 makes the whole job repeat.
+    """
+    for part in parts:
+        if not isinstance(part, Restorable):
+            raise TypeError(
+                f"cannot broadcast a {type(part).__name__}, which has no `load_state_dict`: pass the model"
+            )
+    if job := _meeting(f"broadcasting {', '.join(type(part).__name__ for part in parts)}"):
+        _restore(job, *parts)
+        _reseed(job)
+
+
+def save_checkpoint(path: PathLike, /, **parts: Restorable | Operand) -> None:
+    """`mu.save_checkpoint` on rank 0. The others wait until the file is whole, and raise if rank 0 does."""
+    if job := _meeting("saving a checkpoint"):
+        _on_first(job, lambda: runs.save_checkpoint(path, **parts))
+    else:
+        runs.save_checkpoint(path, **parts)
+
+
+def load_checkpoint(
+    path: PathLike, /, *, rng: bool = True, max_bytes: int = MAX_BYTES, **parts: Restorable
+) -> dict[str, AnyConstant]:
+    """`mu.load_checkpoint` on rank 0, which alone needs the file. All get its state, result or error."""
+    rest: dict[str, AnyConstant] = {}
+
+    def load() -> None:
+        rest.update(runs.load_checkpoint(path, rng=rng, max_bytes=max_bytes, **parts))
+
+    job = _meeting(f"loading {', '.join(parts)} from a checkpoint, with rng={rng}")
+    if job is None:
+        load()
+        return rest
+    _on_first(job, load)
+    _restore(job, *parts.values())
+    if rng:
+        _reseed(job)
+    return _copied(job, rest)
+
+
+def _meeting(purpose: str) -> Job | None:
+    if recorder := current.recorder:
+        raise recorder.scope.error(f"{purpose} cannot be replayed: do it outside {recorder.scope.name}")
+    if job := joined():
+        job.meet(purpose)
+    return job
+
+
+def _on_first(job: Job, action: Callable[[], None]) -> None:
+    """Run `action` on rank 0. A CheckpointError is raised on all, so that catching it keeps them in step."""
+    failure: CheckpointError | None = None
+    if job.rank == 0:
+        try:
+            action()
+        except CheckpointError as error:
+            failure = error
+    job.meet("waiting for rank 0's checkpoint")
+    if received := job.from_first(failure):
+        # Rank 0's own still has its traceback.
+        raise failure or received
+
+
+def _restore(job: Job, *parts: Restorable) -> None:
+    for part in parts:
+        state = _copied(job, part.state_dict() if job.rank == 0 else {})
+        if job.rank != 0:
+            part.load_state_dict(state)
+
+
+def _copied(job: Job, state: Mapping[str, Any]) -> dict[str, AnyConstant]:
+    """Rank 0's `state`, sent a tensor at a time so that rank 0 never holds all of it twice."""
+    copies = dict(state)
+    for key in job.from_first(list(state)):
+        if job.rank == 0:
+            job.from_first(as_array(state[key]))
+        else:
+            array: Any = job.from_first(None)
+            copies[key] = wrap(from_numbers(array, array_dtype(array)))
+    return copies
+
+
+def _reseed(job: Job) -> None:
+    # Rank 0 keeps its generator, so its state in a checkpoint stands for all of them.
+    seed, draws = job.from_first((random.seed.get(), random.draws.get()))
+    commit({random.seed: seed + (job.rank << 64), random.draws: draws})
