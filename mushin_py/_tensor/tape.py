@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from mushin_py import _display as display
 from mushin_py._shapes import format_shape
 from mushin_py._tape.value import Operation, Value, ancestors, tracked_inputs
+from mushin_py._tensor.picture import Arrow, Box, draw
 
-if TYPE_CHECKING:
-    from graphviz import Digraph
-
-#: A picture shows the newest operations, some operands of each, and the start of a long name.
+#: A picture shows the newest operations, and some operands of each.
 _MOST_OPERATIONS: Final = 30
 _MOST_OPERANDS: Final = 6
-_LONGEST_NAME: Final = 40
 #: A tape of up to this many operations runs from left to right, and a longer one down the page.
 _WIDEST: Final = 6
 
@@ -31,29 +28,17 @@ class TapeNode(NamedTuple):
     """The result's."""
 
 
-class _Box(NamedTuple):
-    identity: str
-    role: str
-    lines: tuple[str, ...]
-
-
-class _Arrow(NamedTuple):
-    source: _Box
-    target: _Box
-    shape: tuple[int, ...] | None
-
-
 class Tape(tuple[TapeNode, ...]):
     """The operations that led to a Variable, oldest first. It keeps no tensor alive.
 
     In a notebook it shows as a graph, or as a table where Graphviz is absent.
     """
 
-    _arrows: Sequence[_Arrow] = ()
+    _arrows: Sequence[Arrow] = ()
 
     def to_svg(self) -> str:
         """A picture of the last 30 operations. It needs the `graphviz` package and Graphviz's `dot`."""
-        return _graph(self._arrows, len(self) <= _WIDEST).pipe(format="svg", encoding="utf-8")
+        return draw(self._arrows, len(self) <= _WIDEST).pipe(format="svg", encoding="utf-8")
 
     def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
         try:
@@ -93,73 +78,33 @@ def _earlier(count: int) -> str:
     return f"{count:,} earlier operation{'s' * (count > 1)}"
 
 
-def _arrows(result: Value, steps: Sequence[tuple[Value, Operation]]) -> Iterator[_Arrow]:
+def _arrows(result: Value, steps: Sequence[tuple[Value, Operation]]) -> Iterator[Arrow]:
     shown = dict(steps[-_MOST_OPERATIONS:])
 
-    def box(value: Value) -> _Box:
+    def box(value: Value) -> Box:
         if value in shown:
-            return _Box(str(value.id), "operation", (shown[value].name, f"({shown[value].kind})"))
+            return Box(str(value.id), "operation", (shown[value].name, f"({shown[value].kind})"))
         if value.operation is None:
-            return _Box(str(value.id), "leaf", ("Variable",))
-        return _Box("earlier", "omitted", (_earlier(len(steps) - len(shown)),))
+            return Box(str(value.id), "leaf", ("Variable",))
+        return Box("earlier", "omitted", (_earlier(len(steps) - len(shown)),))
 
     def into(
-        target: _Box, operands: Sequence[Value], constants: Sequence[tuple[int, tuple[int, ...] | None]] = ()
-    ) -> list[_Arrow]:
+        target: Box, operands: Sequence[Value], constants: Sequence[tuple[int, tuple[int, ...] | None]] = ()
+    ) -> list[Arrow]:
         sources = [
             value for value in ancestors(operands, _behind_unlabelled) if not _behind_unlabelled(value)
         ]
-        arrows = [_Arrow(box(source), target, source.shape) for source in sources]
+        arrows = [Arrow(box(source), target, source.shape) for source in sources]
         for identity, shape in constants:
             label = "number" if shape is None else "Constant"
-            arrows.append(_Arrow(_Box(str(identity), "constant", (label,)), target, shape))
+            arrows.append(Arrow(Box(str(identity), "constant", (label,)), target, shape))
         if len(arrows) > _MOST_OPERANDS:
             label = f"{len(arrows) - _MOST_OPERANDS + 1:,} more operands"
-            rest = _Arrow(_Box(f"more{target.identity}", "omitted", (label,)), target, None)
+            rest = Arrow(Box(f"more{target.identity}", "omitted", (label,)), target, None)
             # The newest are the likeliest to be in the picture.
             return [rest, *arrows[1 - _MOST_OPERANDS :]]
         return arrows
 
     for value, operation in shown.items():
         yield from into(box(value), operation.operands, operation.constants)
-    yield from into(_Box("result", "result", ("result",)), [result])
-
-
-def _graph(arrows: Sequence[_Arrow], across: bool) -> Digraph:
-    import graphviz
-
-    def filled(colours: tuple[str, str], style: str) -> dict[str, str]:
-        return {"fillcolor": colours[0], "color": colours[1], "style": style}
-
-    def plain(text: str) -> str:
-        text = text if text.isprintable() else repr(text)
-        text = text if len(text) <= _LONGEST_NAME else f"{text[:_LONGEST_NAME]}…"
-        # Graphviz would read both backslashes and entities.
-        return graphviz.escape(text.replace("&", "&amp;"))
-
-    looks = {
-        "operation": filled(display.VARIABLE, "filled,rounded"),
-        "leaf": filled(display.VARIABLE, "filled,bold"),
-        "constant": filled(display.CONSTANT, "filled,dashed"),
-        "omitted": {"style": "dotted"},
-        "result": {"shape": "plaintext"},
-    }
-    font = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "11", "fontcolor": display.INK}
-    graph = graphviz.Digraph(
-        "tape",
-        graph_attr={"rankdir": "LR" if across else "TB", "ranksep": "0.25", "nodesep": "0.2", "pad": "0.1"},
-        node_attr={**font, "shape": "box", "height": "0.35", "width": "0.5"},
-        edge_attr={**font, "fontsize": "10", "arrowsize": "0.7"},
-    )
-    for box in dict.fromkeys(box for arrow in arrows for box in (arrow.source, arrow.target)):
-        graph.node(box.identity, graphviz.nohtml("\\n".join(map(plain, box.lines))), **looks[box.role])
-    for source, target, shape in arrows:
-        look = (
-            {"color": display.CONSTANT[1], "style": "dashed"}
-            if source.role == "constant"
-            else {"color": display.VARIABLE[1]}
-        )
-        graph.edge(
-            source.identity, target.identity, "" if shape is None else f" {format_shape(shape)} ", **look
-        )
-    return graph
+    yield from into(Box("result", "result", ("result",)), [result])

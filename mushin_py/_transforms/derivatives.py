@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, Literal, ParamSpec, TypeAlias, overload
+from typing import Any, Concatenate, Literal, overload
 
 from mushin_py import _shapes as shapes
 from mushin_py._errors import ShapeError
 from mushin_py._primitives.sources import literal
 from mushin_py._tensor import Array, Scalar, Tensor, Unknown, Variable
-from mushin_py._transforms.signatures import In, Out, Tree
+from mushin_py._transforms.signatures import Argnums, In, Out, Rest, Tree
 from mushin_py._transforms.tracing import Function, Trace, directions, wrapping
-
-Rest = ParamSpec("Rest")
-Argnums: TypeAlias = int | Sequence[int]
 
 
 def _gradient(trace: Trace, name: str) -> Any:

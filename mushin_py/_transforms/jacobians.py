@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Concatenate, Literal, ParamSpec, overload
+from typing import Any, Concatenate, Literal, overload
 
 from mushin_py import _shapes as shapes
 from mushin_py._autodiff.derivatives import pull_back, push_forward
@@ -17,11 +17,8 @@ from mushin_py._primitives.structure import broadcast, move_axis, reshape
 from mushin_py._tape.value import Scope, Value
 from mushin_py._tensor import AnyTensor, AnyVariable, Array, Scalar, Tensor, Unknown, Variable
 from mushin_py._transforms import trees
-from mushin_py._transforms.derivatives import Argnums
-from mushin_py._transforms.signatures import In
+from mushin_py._transforms.signatures import Argnums, In, Rest
 from mushin_py._transforms.tracing import Function, Trace, wrapping
-
-Rest = ParamSpec("Rest")
 
 
 def _on_basis(linear: Callable[[Value], list[Value | None]], like: Value) -> list[Value | None]:

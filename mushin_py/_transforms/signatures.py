@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias, Unpack
+from collections.abc import Sequence
+from typing import Any, ParamSpec, TypeAlias, Unpack
 
 from typing_extensions import TypeVarTuple
 
@@ -11,4 +12,6 @@ from mushin_py._tensor import Unknown
 # The defaults are for lambdas, which say nothing about shapes.
 In = TypeVarTuple("In", default=Unpack[tuple[Unknown, ...]])
 Out = TypeVarTuple("Out", default=Unpack[tuple[Unknown, ...]])
+Rest = ParamSpec("Rest")
+Argnums: TypeAlias = int | Sequence[int]
 Tree: TypeAlias = tuple[Any, ...] | list[Any] | dict[Any, Any]

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 
@@ -36,42 +35,6 @@ def rebuild(tree: Any, new_leaves: Iterable[Any]) -> Any:
     """The containers of `tree` around other leaves."""
     remaining = iter(new_leaves)
     return map_leaves(lambda _: next(remaining), tree)
-
-
-def flatten(tree: Any) -> tuple[list[Any], Hashable]:
-    """The leaves, and the containers in a form that can be a key. Here None is a leaf like any other."""
-    found: list[Any] = []
-    return found, _structure(tree, found)
-
-
-def _structure(tree: Any, found: list[Any]) -> Hashable:
-    if isinstance(tree, tuple | list):
-        return type(tree), tuple([_structure(branch, found) for branch in tree]), None, ()
-    if isinstance(tree, dict):
-        branches = tuple([_structure(branch, found) for branch in tree.values()])
-        return (
-            type(tree),
-            branches,
-            tuple(tree),
-            (tree.default_factory,) if isinstance(tree, defaultdict) else (),
-        )
-    found.append(tree)
-    return None
-
-
-def unflatten(structure: Hashable, new_leaves: Iterable[Any]) -> Any:
-    """The containers that `flatten` described, around other leaves."""
-    return _filled(structure, iter(new_leaves))
-
-
-def _filled(structure: Any, remaining: Iterator[Any]) -> Any:
-    if structure is None:
-        return next(remaining)
-    kind, branches, keys, settings = structure
-    items = [_filled(branch, remaining) for branch in branches]
-    if keys is None:
-        return getattr(kind, "_make", kind)(items)
-    return kind(*settings, dict(zip(keys, items, strict=True)))
 
 
 def matching(tree: Any, other: Any, name: str, spread: bool = False) -> list[Any]:

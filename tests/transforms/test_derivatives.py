@@ -1,7 +1,7 @@
 """Each transform alone: what it takes, what it gives, and what it refuses."""
 
 import math
-from collections import OrderedDict, defaultdict, namedtuple
+from collections import OrderedDict, namedtuple
 
 import numpy as np
 import pytest
@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 import mushin_py as mu
 from mushin_py._ir.program import pending_nodes
 from mushin_py._tensor import value_of
-from mushin_py._transforms.trees import flatten, unflatten
 
 X = np.array([0.5, -1.0, 2.0])
 A = np.arange(6.0).reshape(2, 3) - 2
@@ -41,14 +40,6 @@ def test_containers_come_back_as_they_went_in():
     )
     b, left, right = yield [found["b"][0], found["a"].left, found["a"].right[0]]
     assert (b, left.tolist(), right) == (4.5, [6, 6, 6], 3)
-
-
-def test_a_structure_is_a_key_that_rebuilds_its_containers():
-    tree = [namedtuple("Pair", "a b")(1, None), defaultdict(list, c=(2,)), OrderedDict(d={})]
-    leaves, structure = flatten(tree)
-    assert leaves == [1, None, 2]
-    assert repr(unflatten(structure, leaves)) == repr(tree)
-    assert len({structure, *[flatten(other)[1] for other in (tree, [1], (1,), {"a": 1}, {"b": 1})]}) == 5
 
 
 @batched
