@@ -52,6 +52,9 @@ class Batches(Generic[Batch_co]):
             raise ValueError(f"batch_size must be at least 1, not {size}")
         if not data:
             raise TypeError("batches needs at least one array or tensor")
+        if any(isinstance(column, tuple) for column in data):
+            # Stacked, `(x, y)` could pass for a data set of two rows.
+            raise TypeError("batches takes arrays or tensors one by one, not in a tuple: write `*data`")
         # Rows are picked on the host: the device need only hold one batch, and nothing is compiled for it.
         self._columns: list[tuple[Array, DType]] = []
         for column in data:

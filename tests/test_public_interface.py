@@ -3,10 +3,15 @@
 After adding to the interface, run this file as a script to bring the snapshot up to date.
 """
 
+import ast
 import importlib
 import inspect
+import itertools
 import re
 from pathlib import Path
+from typing import TypeVar
+
+import mushin_py
 
 SNAPSHOT = Path(__file__).with_name("public_interface.txt")
 TABLE = Path(__file__).parent / "operations" / "table.py"
@@ -57,6 +62,51 @@ def test_nothing_released_has_changed_and_nothing_new_is_unlisted():
     tabled = tuple(f"mu.Tensor.{name}(" for name in re.findall(r'"x\.(\w+)\(', TABLE.read_text()))
     unlisted = sorted(line for line in now - released if not line.startswith(tabled))
     assert unlisted == [], f"these are new: if that is meant, run python {__file__}"
+
+
+def undocumented(owner):
+    """A method may leave its docstring to the one that it overrides."""
+    ours = [base for base in owner.__mro__ if base.__module__.startswith("mushin_py")]
+    for name in {name for base in ours for name in vars(base) if not name.startswith("_")}:
+        versions = [vars(base)[name] for base in ours if name in vars(base)]
+        if inspect.isroutine(versions[0]) or isinstance(versions[0], property):
+            if not any(version.__doc__ for version in versions):
+                yield name
+        elif not (name in described_by(ours) or any(f"`{name}`" in (base.__doc__ or "") for base in ours)):
+            yield name
+
+
+def described_by(owners):
+    """The names that these modules or classes assign, with a docstring after the assignment."""
+    bodies = [ast.parse(inspect.getsource(owner)).body for owner in owners]
+    bodies = [
+        body if inspect.ismodule(owner) else body[0].body for owner, body in zip(owners, bodies, strict=True)
+    ]
+    return {
+        ast.unparse(first.target if isinstance(first, ast.AnnAssign) else first.targets[0])
+        for body in bodies
+        for first, second in itertools.pairwise(body)
+        if isinstance(first, ast.Assign | ast.AnnAssign)
+        and isinstance(second, ast.Expr)
+        and isinstance(second.value, ast.Constant)
+    }
+
+
+def test_every_public_name_has_a_docstring():
+    values = described_by([mushin_py.typing, mushin_py._dtypes])
+    missing = []
+    for suffix in MODULES:
+        module = importlib.import_module(f"mushin_py{suffix}")
+        for name in module.__all__:
+            thing, full = getattr(module, name), f"mu{suffix}.{name}"
+            if inspect.isclass(thing) or inspect.isfunction(thing) or inspect.ismodule(thing):
+                missing += [] if thing.__doc__ else [full]
+            # The dimension variables are all alike, and the reference describes them together.
+            elif not isinstance(thing, TypeVar) and {"bool": "boolean"}.get(name, name) not in values:
+                missing.append(full)
+            if inspect.isclass(thing):
+                missing += [f"{full}.{member}" for member in undocumented(thing)]
+    assert missing == []
 
 
 if __name__ == "__main__":

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Literal, cast
 
+from mushin_py._primitives import elementwise as each
+from mushin_py._tape.value import Value
 from mushin_py._tensor import as_tensor
-from mushin_py.nn._common import Same
+from mushin_py.nn._common import Same, apply, number
 from mushin_py.nn._module import Module
 
 
@@ -57,10 +59,19 @@ class Tanh(Module):
 
 
 class Softplus(Module):
-    """`log(1 + exp(x))`."""
+    """`log(1 + exp(beta * x)) / beta`. It does not overflow, so it needs no threshold."""
+
+    def __init__(self, beta: float = 1.0) -> None:
+        if beta == 0:
+            raise ValueError("the beta of a Softplus must not be 0")
+        self.beta = beta
 
     def __call__(self, x: Same) -> Same:
-        return _tensor(x).softplus()
+        def compute(x: Value) -> Value:
+            beta = number(self.beta, x)
+            return each.divide(each.softplus(each.multiply(x, beta)), beta)
+
+        return apply("softplus", compute, x)
 
 
 class LeakyReLU(Module):

@@ -27,20 +27,9 @@ from mushin_py._tensor import (
     promoted,
     push,
 )
-from mushin_py.nn._common import (
-    Fixed,
-    In,
-    Input,
-    Options,
-    count,
-    filled,
-    fraction,
-    integers,
-    number,
-    shape_of,
-    uniform,
-)
+from mushin_py.nn._common import Fixed, In, Input, Options, count, fraction, integers, number, shape_of
 from mushin_py.nn._dropout import dropped
+from mushin_py.nn._initial_values import filled, uniform
 from mushin_py.nn._linear import Linear, affine
 from mushin_py.nn._module import Module
 

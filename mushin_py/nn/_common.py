@@ -1,21 +1,16 @@
-"""What the layers share: their type variables, the checks of their options, and their initial values."""
+"""What the layers share: their type variables, and how they take in options and operands."""
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
 from typing_extensions import TypeVar
 
 from mushin_py import _shapes as shapes
-from mushin_py._dtypes import DType
 from mushin_py._errors import DTypeError
 from mushin_py._primitives import elementwise as each
-from mushin_py._primitives import random
-from mushin_py._primitives.sources import from_array, leaf
 from mushin_py._primitives.structure import reshape
 from mushin_py._tape.value import Value
 from mushin_py._tensor import (
@@ -23,12 +18,10 @@ from mushin_py._tensor import (
     AnyTensor,
     Array,
     Result,
-    as_floating,
     as_value,
     from_number,
     promoted,
     push,
-    wrap,
 )
 from mushin_py.typing import Dim
 
@@ -97,17 +90,3 @@ def scaled(x: Value, weight: Value | None, bias: Value | None, trailing: int = 0
 
 def shape_of(value: Value | None) -> tuple[int, ...] | None:
     return None if value is None else value.shape
-
-
-# Draws stay pending, so those that a checkpoint replaces are never computed. They are made flat, and
-# their bounds are arguments, so that one kernel serves every layer.
-def uniform(shape: tuple[int, ...], fan_in: float, dtype: DType) -> Result:
-    """A new leaf, spread evenly within 1 / sqrt(fan_in) of zero."""
-    draws = random.uniform((math.prod(shape),), as_floating(dtype, "a layer"))
-    centred = each.subtract(each.multiply(draws, 2), 1)
-    return wrap(leaf(reshape(each.multiply(centred, number(fan_in**-0.5 if fan_in else 0, draws)), shape)))
-
-
-def filled(shape: tuple[int, ...], value: float, dtype: DType) -> Result:
-    """A new leaf with `value` everywhere. It is data from the start, as it will be after a step."""
-    return wrap(leaf(from_array(np.full(shape, value), as_floating(dtype, "a layer"))))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import ClassVar, Generic, Literal, TypeAlias, overload
+from typing import ClassVar, Generic, Literal, TypeAlias, get_args, overload
 
 from mushin_py import _shapes as shapes
 from mushin_py._dtypes import FloatType, float32
 from mushin_py._primitives.convolution import Axis, Geometry, convolution, convolution_input
+from mushin_py._primitives.movement import concat, replaced, slice_axis
+from mushin_py._primitives.structure import broadcast
 from mushin_py._tape.value import Value
 from mushin_py._tensor import AnyConstant, AnyTensor, AnyVariable, Result, Unknown, Variable
 from mushin_py.nn._common import (
@@ -22,11 +24,34 @@ from mushin_py.nn._common import (
     per_axis,
     scaled,
     shape_of,
-    uniform,
 )
+from mushin_py.nn._initial_values import uniform
 from mushin_py.nn._module import Module
 
 Padding: TypeAlias = Sizes | Literal["same", "valid"]
+PaddingMode: TypeAlias = Literal["zeros", "reflect", "replicate", "circular"]
+
+
+def _extended(x: Value, at: int, axis: Axis, mode: PaddingMode) -> Value:
+    """`x` with the padding that `axis` needs along its axis `at`, made of its own elements."""
+    length, before, after = axis.length, axis.before, axis.after
+    if not before and not after:
+        return x
+    needed = {"replicate": 1, "circular": max(before, after), "reflect": max(before, after) + 1}[mode]
+    if length < needed:
+        raise shapes.refuse(
+            f'pad {{}} with padding_mode="{mode}"', f"axis {at} is shorter than {needed}", x.shape
+        )
+    head, tail = {
+        "replicate": (range(1), range(length - 1, length)),
+        "circular": (range(length - before, length), range(after)),
+        "reflect": (range(before, 0, -1), range(length - 2, length - 2 - after, -1)),
+    }[mode]
+
+    def margin(picked: range, width: int) -> list[Value]:
+        return [broadcast(slice_axis(x, at, picked), replaced(x.shape, at, width))] if width else []
+
+    return concat([*margin(head, before), x, *margin(tail, after)], at)
 
 
 def _convolve(
@@ -38,6 +63,7 @@ def _convolve(
     dilation: Sizes,
     groups: int,
     spatial: int,
+    mode: PaddingMode = "zeros",
 ) -> Result:
     def compute(x: Value, weight: Value, bias: Value | None) -> Value:
         shape = shapes.conv(x.shape, weight.shape, shape_of(bias), stride, padding, dilation, groups, spatial)
@@ -49,7 +75,12 @@ def _convolve(
             )
         else:
             before = per_axis(padding, spatial, "padding")
-        axes = map(Axis, x.shape[2:], shape[2:], kernel, per_axis(stride, spatial, "stride"), gaps, before)
+        steps = per_axis(stride, spatial, "stride")
+        axes = list(map(Axis, x.shape[2:], shape[2:], kernel, steps, gaps, before))
+        if mode != "zeros":
+            for at, axis in enumerate(axes):
+                x = _extended(x, 2 + at, axis, mode)
+                axes[at] = axis._replace(length=x.shape[2 + at], before=0)
         return scaled(convolution(x, weight, Geometry(tuple(axes), groups)), None, bias, spatial)
 
     groups = count(groups, "groups")
@@ -143,6 +174,7 @@ class _Convolution(Module, Generic[In, Out, Options]):
         dilation: Sizes = 1,
         groups: int = 1,
         bias: bool = True,
+        padding_mode: PaddingMode = "zeros",
         *,
         dtype: FloatType = float32,
     ) -> None:
@@ -153,6 +185,9 @@ class _Convolution(Module, Generic[In, Out, Options]):
         self.padding: Padding = (
             padding if isinstance(padding, str) else per_axis(padding, self._spatial, "padding")
         )
+        if padding_mode not in get_args(PaddingMode):
+            raise ValueError(f"padding_mode is one of {get_args(PaddingMode)}, not {padding_mode!r}")
+        self.padding_mode = padding_mode
         self.dilation = per_axis(dilation, self._spatial, "dilation", 1)
         self.groups = count(groups, "groups")
         _check_groups(self.in_channels, self.out_channels, self.groups)
@@ -161,20 +196,22 @@ class _Convolution(Module, Generic[In, Out, Options]):
         self.bias = uniform(shape[:1], math.prod(shape[1:]), dtype) if bias else None
 
     def __call__(self, x: Input) -> AnyVariable:
-        return _convolve(
-            x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups, self._spatial
-        )
+        options = (self.stride, self.padding, self.dilation, self.groups, self._spatial, self.padding_mode)
+        return _convolve(x, self.weight, self.bias, *options)
 
 
 class Conv1d(_Convolution[In, Out, Options]):
-    """`[batch, in_channels, length]` gives `out_channels` for each window. See `conv2d`."""
+    """`[batch, in_channels, length]` gives `out_channels` for each window. See `Conv2d`."""
 
     _spatial = 1
     weight: Variable[Out, Unknown, Unknown]
 
 
 class Conv2d(_Convolution[In, Out, Options]):
-    """`[batch, in_channels, height, width]` gives `out_channels` for each window. See `conv2d`."""
+    """`[batch, in_channels, height, width]` gives `out_channels` for each window. See `conv2d`.
+
+    `padding_mode` fills the padding with zeros, a mirror image, the edge or the opposite side.
+    """
 
     _spatial = 2
     weight: Variable[Out, Unknown, Unknown, Unknown]

@@ -27,6 +27,9 @@ def dropout(x: Same, p: float = 0.5, seed: int | None = None) -> Same:
     Inside a model that is frozen for inference it changes nothing. With `seed`, the mask is the same on
     every call, and the generator is left alone.
     """
+    if isinstance(seed, bool):
+        # PyTorch has `training` in this place. As a seed it would drop the same elements for ever.
+        raise TypeError(f"dropout takes a seed, not training={seed}: `model.freeze()` turns dropout off")
     return apply("dropout", lambda x: dropped(x, p, seed), x)
 
 

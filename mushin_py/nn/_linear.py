@@ -14,7 +14,8 @@ from mushin_py._primitives.sources import iota, leaf, scalar, stop_gradient
 from mushin_py._primitives.structure import reshape
 from mushin_py._tape.value import Value
 from mushin_py._tensor import AnyVariable, Variable, as_floating, push, value_of, wrap
-from mushin_py.nn._common import In, Input, Out, apply, count, integers, shape_of, uniform
+from mushin_py.nn._common import In, Input, Out, apply, count, integers, shape_of
+from mushin_py.nn._initial_values import uniform
 from mushin_py.nn._module import Module
 
 

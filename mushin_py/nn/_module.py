@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Generator, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Generic, Self, TypeVar
 
 from mushin_py._errors import CheckpointError
 from mushin_py._tape.state import Stateful, current
@@ -16,6 +16,18 @@ from mushin_py.nn._summary import summary, summary_table
 from mushin_py.nn._tree import Copier, Wrapper, like, named_state
 
 M = TypeVar("M", bound="Module", covariant=True)
+
+#: What to write in place of the members of PyTorch's modules that are missing on purpose.
+_INSTEAD: Final = {
+    "eval": "There are no modes: `model.freeze()` returns the model for inference.",
+    "train": "There are no modes: a model is always in training, and `freeze()` leaves it so.",
+    "training": "There are no modes: dropout is off by itself inside `model.freeze()`.",
+    "requires_grad_": "`model.freeze(inference=False)` returns a copy that gradients do not reach.",
+    "register_buffer": "Set an attribute to an `nn.Buffer`.",
+    "register_parameter": "Set an attribute to a `mu.Variable`.",
+    "forward": "Call the model itself.",
+    **dict.fromkeys(("to", "cpu", "cuda"), "A process has one device, which `mu.use_device` chooses."),
+}
 
 
 def _state(model: Stateful) -> dict[str, AnyTensor]:
@@ -75,17 +87,28 @@ class Module(_Model):
         """
         return Frozen(self, inference)
 
-    if TYPE_CHECKING:
-        # So that the items of a list of different layers can be called.
-        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def zero_grad(self) -> None:
+        """Clear the gradients of the parameters."""
+        for parameter in self.parameters():
+            parameter.reset()
 
-    else:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run the model. Each subclass defines this, with a signature of its own."""
+        hint = ": rename its `forward`" if hasattr(type(self), "forward") else ""
+        raise TypeError(f"{type(self).__name__} does not define `__call__`{hint}")
+
+    if not TYPE_CHECKING:
 
         def __getattribute__(self, name):
             # This is how jit learns of a module that it cannot reach from the function's names.
             if current.recorder is not None:
                 current.recorder.watch(self)
-            return object.__getattribute__(self, name)
+            try:
+                return object.__getattribute__(self, name)
+            except AttributeError as error:
+                if name in _INSTEAD:
+                    error.add_note(_INSTEAD[name])
+                raise
 
 
 class Frozen(_Model, Wrapper, Generic[M]):

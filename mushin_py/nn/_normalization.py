@@ -36,12 +36,12 @@ from mushin_py.nn._common import (
     Sizes,
     apply,
     count,
-    filled,
     fraction,
     number,
     scaled,
     shape_of,
 )
+from mushin_py.nn._initial_values import filled
 from mushin_py.nn._module import Module
 
 

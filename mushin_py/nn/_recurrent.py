@@ -13,8 +13,9 @@ from mushin_py._primitives.sources import literal
 from mushin_py._primitives.structure import move_axis
 from mushin_py._tape.value import Value
 from mushin_py._tensor import AnyVariable, Result, promoted, push
-from mushin_py.nn._common import In, Input, Options, Out, count, fraction, uniform
+from mushin_py.nn._common import In, Input, Options, Out, count, fraction
 from mushin_py.nn._dropout import dropped
+from mushin_py.nn._initial_values import uniform
 from mushin_py.nn._linear import affine
 from mushin_py.nn._module import Module
 

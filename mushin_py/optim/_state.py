@@ -78,6 +78,8 @@ def snapshot(groups: Sequence[ParameterGroup]) -> dict[str, AnyConstant]:
 
 
 def restore(owner: object, groups: Sequence[ParameterGroup], state: Mapping[str, Any]) -> None:
+    if not isinstance(state, Mapping):
+        raise TypeError(f"a state dict maps names to tensors, as mu.load gives: not a {type(state).__name__}")
     try:
         if isinstance(state.get("param_groups"), list):
             state = _from_pytorch(groups, state)

@@ -89,6 +89,7 @@ FAMILIES = {
             for name in ("Identity", "ReLU", "SiLU", "Sigmoid", "Tanh", "Softplus", "GELU")
         },
         "GELU, tanh": Case(layer("GELU", "tanh"), (ROWS,)),
+        "Softplus, beta": Case(layer("Softplus", 2.5), (ROWS,)),
         "LeakyReLU": Case(layer("LeakyReLU", 0.2), (ROWS,)),
         "Softmax": Case(layer("Softmax", 1), (ROWS,)),
         "LogSoftmax": Case(layer("LogSoftmax", 0), (ROWS,)),
@@ -101,6 +102,11 @@ FAMILIES = {
         "Conv2d, pointwise": Case(layer("Conv2d", 4, 6, 1, 2, bias=False), (IMAGES,)),
         "Conv2d, same": Case(layer("Conv2d", 4, 6, (3, 2), padding="same", dilation=(2, 1)), (IMAGES,)),
         "Conv2d, depthwise": Case(layer("Conv2d", 4, 4, 3, padding=1, groups=4), (IMAGES,)),
+        "Conv1d, circular": Case(
+            layer("Conv1d", 5, 4, 4, padding="same", padding_mode="circular"), (SEQUENCES,)
+        ),
+        "Conv1d, replicate": Case(layer("Conv1d", 5, 4, 3, 2, 2, padding_mode="replicate"), (SEQUENCES,)),
+        "Conv2d, reflect": Case(layer("Conv2d", 4, 6, 3, (1, 2), (2, 1), padding_mode="reflect"), (IMAGES,)),
         "conv2d, everything": Case(
             function("conv2d", stride=2, padding=1, dilation=2, groups=2), (IMAGES, (6, 2, 3, 3), (6,))
         ),

@@ -324,3 +324,26 @@ def test_sequential_is_a_sequence_of_callables():
         nn.Sequential([first, last])
     with pytest.raises(TypeError, match="call it"):
         nn.Sequential(nn.ReLU)
+
+
+def test_zero_grad_clears_its_own_parameters_alone():
+    first, second = known(nn.Linear(4, 4)), known(nn.Linear(4, 4))
+    second(first(X)).backward()
+    first.zero_grad()
+    assert [weight.has_grad for weight in (*first.parameters(), *second.parameters())] == [
+        False,
+        False,
+        True,
+        True,
+    ]
+
+
+def test_habits_from_pytorch_are_told_what_to_write():
+    class Ported(nn.Module):
+        def forward(self, x):
+            return x
+
+    with pytest.raises(TypeError, match="Ported does not define `__call__`: rename its `forward`"):
+        Ported()(X)
+    with pytest.raises(AttributeError, match=r"model.freeze\(\)"):
+        Ported().eval()

@@ -55,6 +55,7 @@ def test_in_order_and_without_the_short_batch():
         ((ROWS, ROWS[1:]), {}, mu.ShapeError, r"cannot batch \[50\] with \[49\]"),
         ((np.array(1.0),), {}, mu.ShapeError, "first axis"),
         ((), {}, TypeError, "at least one"),
+        (((ROWS, ROWS),), {}, TypeError, "not in a tuple"),
         ((ROWS.astype(str),), {}, mu.DTypeError, "strings"),
         ((ROWS,), {"batch_size": 0}, ValueError, "at least 1"),
         ((ROWS,), {"batch_size": 51, "drop_last": True}, ValueError, "no batch of 51 from 50 rows"),

@@ -1,0 +1,31 @@
+"""The values that parameters start from.
+
+Draws stay pending, so those that a checkpoint replaces are never computed. They are made flat, and their
+bounds are arguments, so that one kernel serves every layer.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from mushin_py._dtypes import DType
+from mushin_py._primitives import elementwise as each
+from mushin_py._primitives import random
+from mushin_py._primitives.sources import from_array, leaf
+from mushin_py._primitives.structure import reshape
+from mushin_py._tensor import Result, as_floating, wrap
+from mushin_py.nn._common import number
+
+
+def uniform(shape: tuple[int, ...], fan_in: float, dtype: DType) -> Result:
+    """A new leaf, spread evenly within 1 / sqrt(fan_in) of zero."""
+    draws = random.uniform((math.prod(shape),), as_floating(dtype, "a layer"))
+    centred = each.subtract(each.multiply(draws, 2), 1)
+    return wrap(leaf(reshape(each.multiply(centred, number(fan_in**-0.5 if fan_in else 0, draws)), shape)))
+
+
+def filled(shape: tuple[int, ...], value: float, dtype: DType) -> Result:
+    """A new leaf with `value` everywhere. It is data from the start, as it will be after a step."""
+    return wrap(leaf(from_array(np.full(shape, value), as_floating(dtype, "a layer"))))
