@@ -30,6 +30,7 @@ class Symbol(NamedTuple):
     key: str = ""  # tells apart two symbols of one name
     rigid: bool = True
     independent: bool = False  # even if not rigid, it is no fixed multiple of another that is independent
+    examples: tuple[int, ...] = ()  # for a constructor's argument, its value in each known call
 
 
 class Quotient(NamedTuple):
@@ -146,9 +147,11 @@ class Undecidable(Exception):
     """Not even the rank of the result follows from what is known. Integer shapes never raise it."""
 
 
-def symbol(name: str, key: str = "", rigid: bool = True, independent: bool = False) -> Symbolic:
+def symbol(
+    name: str, key: str = "", rigid: bool = True, independent: bool = False, examples: tuple[int, ...] = ()
+) -> Symbolic:
     """The size that is one symbol."""
-    return Symbolic((((Symbol(name, key, rigid, independent),), 1),))
+    return Symbolic((((Symbol(name, key, rigid, independent, examples),), 1),))
 
 
 def as_symbol(size: Size) -> Symbol | None:
@@ -305,6 +308,8 @@ def _differ(a: Size, b: Size) -> bool:
     if difference is UNKNOWN:
         return False
     loose = [atom for atom in symbols_in(difference) if not atom.rigid]
+    if loose and _never_zero_in_examples(difference):
+        return True
     if not _has_quotient(difference):
         is_pair = [len(monomial) for monomial, _ in difference.terms] == [1, 1]
         if is_pair and all(atom.independent for atom in symbols_in(difference)):
@@ -315,6 +320,13 @@ def _differ(a: Size, b: Size) -> bool:
         if _evaluate(difference, 0) != _evaluate(other, 0):
             return False
     return all(_evaluate(difference, offset) for offset in (0, 1, -1))
+
+
+def _never_zero_in_examples(size: Size) -> bool:
+    atoms = [*set(symbols_in(size))]
+    calls = zip(*(atom.examples for atom in atoms), strict=False)
+    values = [substitute(size, dict(zip(atoms, call, strict=True))) for call in calls]
+    return bool(values) and all(value is not UNKNOWN and value != 0 for value in values)
 
 
 def _evaluate(size: Size, offset: int) -> Fraction:

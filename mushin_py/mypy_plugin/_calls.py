@@ -141,7 +141,7 @@ def apply_rule(call: Call, rule: Rule, fixed: dict[str, object]) -> Result:
             keywords[parameter.name] = value
     try:
         return at_any_rank(rule, positional, keywords)
-    except TypeError:  # such as a string for an axis, which mypy reports by itself
+    except (TypeError, AttributeError):  # such as a string for an axis, which mypy reports by itself
         raise Undecidable from None
 
 

@@ -53,7 +53,9 @@ def _index(x: Shape, key: Sequence[Index]) -> Shape:
     return shapes.index(x, key)
 
 
-def _randint(shape: Sequence[Size] = ()) -> Shape:
+def _randint(low: Size, high: Size, shape: Sequence[Size] = ()) -> Shape:
+    if high <= low:
+        raise shapes.refuse(f"draw from {low} up to {high}", "the range is empty")
     return shapes.create(*shape)
 
 

@@ -32,6 +32,7 @@ from mypy.types import (
 from mushin_py._shapes.binding import FREE
 from mushin_py._shapes.sizes import UNKNOWN, Atom, Size, Symbol, Symbolic, as_symbol, symbol
 from mushin_py._shapes.variadic import ANY_AXES, ANY_SHAPE, Axes, OpenShape, Result, generalize, split_shape
+from mushin_py.mypy_plugin._constructions import examples
 
 PACKAGE: Final = "mushin_py."
 FORMULAS: Final = "mushin_py._formulas"
@@ -138,8 +139,10 @@ class Translator:
         if isinstance(proper, LiteralType):
             return self.size(proper)
         if isinstance(proper, TypeVarType) and not proper.id.is_meta_var():
+            argument = self._argument(proper)
+            known = self._examples(argument) if argument else ()
             return self._remember(
-                Symbol(proper.name, _key(proper, free), True, self._is_argument(proper)), proper
+                Symbol(proper.name, _key(proper, free), True, bool(argument), known), proper
             )
         if not isinstance(proper, Instance):
             return UNKNOWN
@@ -150,8 +153,14 @@ class Translator:
         if proper.type.fullname in (f"{FORMULAS}.Named", f"{FORMULAS}.Argument"):
             name, owner = (getattr(get_proper_type(argument), "value", "") for argument in proper.args)
             if name and owner in self._owners():
-                return symbol(name, owner, rigid=False, independent=proper.type.name == "Argument")
+                return self.named(name, owner, is_argument=proper.type.name == "Argument")
         return UNKNOWN
+
+    def named(self, name: str, owner: str, is_argument: bool) -> Size:
+        """The size that a plain `int` holds. `is_argument` says that a constructor's caller chooses it."""
+        around = enclosing_class(self.checker) if is_argument else None
+        known = self._examples(name) if around and around.fullname == owner else ()
+        return symbol(name, owner, rigid=False, independent=is_argument, examples=known)
 
     def sizes(self, types: Collection[Type], free: Collection[TypeVarId] = ()) -> OpenShape:
         """The shape that the arguments of a tensor, or the items of a tuple, spell."""
@@ -255,12 +264,18 @@ class Translator:
         self._origins[atom] = origin
         return symbol(*atom)
 
-    def _is_argument(self, variable: TypeVarType) -> bool:
-        """Whether a parameter of the constructor of the class around the call has this type."""
+    def _argument(self, variable: TypeVarType) -> str | None:
+        """The parameter of the constructor of the class around the call that has this type."""
         owner = enclosing_class(self.checker) if variable.id.raw_id > 0 else None  # a class's own
         constructor = owner.names.get("__init__") if owner else None
         signature = get_proper_type(constructor.type) if constructor else None
-        return isinstance(signature, CallableType) and variable in signature.arg_types
+        if isinstance(signature, CallableType) and variable in signature.arg_types:
+            return signature.arg_names[signature.arg_types.index(variable)] or variable.name
+        return None
+
+    def _examples(self, parameter: str) -> tuple[int, ...]:
+        owner = enclosing_class(self.checker)
+        return examples(self.checker, owner, parameter) if owner else ()
 
     def _owners(self) -> list[str]:
         """The full names of the module, classes and functions around the call."""

@@ -21,7 +21,7 @@ from mypy.types import (
 )
 
 from mushin_py._shapes.indexing import Gather
-from mushin_py._shapes.sizes import UNKNOWN, Size, Symbolic, Undecidable, symbol
+from mushin_py._shapes.sizes import UNKNOWN, Size, Symbolic, Undecidable
 from mushin_py._shapes.variadic import ANY_AXES, ANY_SHAPE, Axes, OpenShape, Repeated, generalize, split_shape
 from mushin_py.mypy_plugin._scopes import Definition, Scope, is_self, methods
 from mushin_py.mypy_plugin._types import ANY, Translator, is_tensor
@@ -253,7 +253,7 @@ class Evaluator:
         path = self._path(expression)
         if not path or self.types.shape(self.type(expression)) != ():
             return UNKNOWN
-        return symbol(*path, rigid=False, independent=self._is_free_choice(path[0], found))
+        return self.types.named(*path, is_argument=self._is_free_choice(path[0], found))
 
     def _is_free_choice(self, name: str, found: tuple[Definition, Sequence[object]] | None) -> bool:
         """Whether a name is a parameter of a constructor that its class compares with nothing."""

@@ -89,9 +89,9 @@ OTHERS = [
 ]
 # They give no tensor, or one whose shape comes from outside the program, or they keep a signature as it is.
 NO_SHAPE = """
-    CheckpointError DType DTypeError Device DeviceError JitError MushinError ShapeError TapeNode Dim Tensor
+    CheckpointError DType DTypeError Device DeviceError JitError MushinError ShapeError Tape TapeNode Dim
     Batches batches Kernel Op Module Frozen checked jit device use_device seed get_rng_state set_rng_state
-    load save load_checkpoint save_checkpoint
+    load save load_checkpoint save_checkpoint detect_nan Tensor
     shape ndim size dtype numpy item tolist backward assign reset retain_grad has_grad is_leaf tape
 """
 

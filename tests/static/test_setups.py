@@ -32,6 +32,15 @@ class Model(nn.Module, Generic[D]):
     def __init__(self, width: D) -> None:
         self.layers = nn.Sequential(nn.Conv1d(width, 2 * width, 3, stride=2), nn.Flatten())
 
+class Narrow(nn.Module):
+    def __init__(self, width: int) -> None:
+        self.layer = nn.Linear(width, 1)
+
+    def __call__(self, x: Tensor[B, L[7]]) -> Variable[B, L[1]]:
+        return self.layer(x)
+
+narrow = Narrow(7)
+
 def merged(x: Tensor[B, T]) -> Tensor[Mul[B, T]]:
     return x.flatten()
 
@@ -71,6 +80,8 @@ def edits_are_followed(folder, check):
         assert check() == {"user": expected(source)}
     (folder / "model.py").write_text(MODEL.replace("stride=2", "stride=3, bias=False"))
     assert check() == {"user": expected(source.replace("[5, 32]", "[5, 24]"))}
+    (folder / "model.py").write_text(MODEL.replace("Narrow(7)", "Narrow(8)"))
+    assert [*check()["model"].values()] == [["cannot multiply [B, 7] by [width, 1]: 7 != width [shape]"]]
 
 
 def test_with_pyproject_and_a_warm_cache(tmp_path, mypy_cache):

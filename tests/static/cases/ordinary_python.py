@@ -1,4 +1,4 @@
-# ruff: noqa: E501
+# ruff: noqa: E501, RUF059
 # fmt: off
 """Rebinding, branches, loops, lists, containers and decorators."""
 

@@ -120,6 +120,28 @@ class Arguments(nn.Module):
         return signal + self.conv(signal)
 
 
+class Constructed(nn.Module):
+    """An argument differs from a number if it does so in every call that this module makes."""
+
+    def __init__(self, hidden: int, features: int, free: int, *, width: int = 6) -> None:
+        self.first = nn.Linear(features, hidden)
+        self.second = nn.Linear(10, width)
+        self.third = nn.Linear(width // 2, free)
+
+    def __call__(self, x: Tensor[B, L[3]], y: Tensor[B, D]) -> None:
+        h = self.second(self.first(x))  # -> cannot multiply [B, hidden] by [10, width]: hidden != 10 [shape]
+        self.third(self.second(h))  # -> cannot multiply [..., width] by [width // 2, free]: width != width // 2 [shape]
+        self.first(y)
+        self.third(x) @ mu.zeros(7)
+
+
+def constructing(free: int) -> None:
+    Constructed(WIDTH, 3, 5)
+    Constructed(features=4, hidden=2 * 8, free=free, width=8)
+    mu.randint(10, 0, (3,))  # -> cannot draw from 10 up to 0: the range is empty [shape]
+    reveal_type(mu.randint(0, free // 2 + int(1.5), (3,)))  # -> Constant[3]
+
+
 class Mixed(nn.Module, Generic[D, C]):
     def __init__(self, width: D, inner: int) -> None:
         self.layer = nn.Linear(inner, width)
