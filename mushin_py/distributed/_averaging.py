@@ -96,6 +96,7 @@ def _exchange(operands: list[Array], results: list[Array]) -> None:
     job, (baton, _weight, *arrays) = joined(), operands
     assert job is not None
     sizes = [(array.size, array.itemsize) for array in arrays]
-    job.meet(f"averaging {len(arrays)} tensors, of {sum(array.nbytes for array in arrays):,} bytes", sizes)
+    count = f"{len(arrays)} tensor{'s' * (len(arrays) != 1)}"
+    job.meet(f"averaging {count} of {sum(array.nbytes for array in arrays):,} bytes", sizes)
     results[0][:] = baton
     job.add_up(operands[1:], results[1:])

@@ -71,12 +71,12 @@ def _meeting(purpose: str) -> Job | None:
 
 
 def _on_first(job: Job, action: Callable[[], None]) -> None:
-    """Run `action` on rank 0. A CheckpointError is raised on all, so that catching it keeps them in step."""
-    failure: CheckpointError | None = None
+    """Run `action` on rank 0. A fault of the file is raised on all, so catching it keeps them in step."""
+    failure: Exception | None = None
     if job.rank == 0:
         try:
             action()
-        except CheckpointError as error:
+        except (CheckpointError, OSError) as error:
             failure = error
     job.meet("waiting for rank 0's checkpoint")
     if received := job.from_first(failure):
