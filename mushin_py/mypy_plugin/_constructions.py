@@ -1,4 +1,4 @@
-"""The numbers with which a module constructs its own classes.
+"""The calls that construct a class in one module.
 
 A plain `int` argument may be any number, so `hidden` against `10` cannot be decided from the class alone. It
 can if every call in sight, such as `Model(hidden=16)`, makes the two differ.
@@ -7,6 +7,7 @@ can if every call in sight, such as `Model(hidden=16)`, makes the two differ.
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import NamedTuple
 
 from mypy import nodes
 from mypy.checker import TypeChecker
@@ -21,7 +22,7 @@ def examples(checker: TypeChecker, owner: nodes.TypeInfo, name: str) -> tuple[in
         return ()
     place = constructor.arg_names.index(name)
     values = []
-    for call in _calls(checker.tree).get(owner.fullname, ()):
+    for call in _index(checker.tree).calls.get(owner.fullname, ()):
         if any(kind.is_star() for kind in (*call.arg_kinds, *constructor.arg_kinds[:place])):
             return ()
         given = dict(zip(call.arg_names, call.args, strict=True)).get(name)
@@ -35,17 +36,35 @@ def examples(checker: TypeChecker, owner: nodes.TypeInfo, name: str) -> tuple[in
     return tuple(values)
 
 
-def _calls(tree: nodes.MypyFile) -> dict[str, list[nodes.CallExpr]]:
+def neighbours(checker: TypeChecker, call: nodes.Context) -> list[nodes.CallExpr]:
+    """The calls of the same callee in the list or dict that `call` is written in, itself included."""
+    return _index(checker.tree).neighbours.get(call, [])
+
+
+class _Index(NamedTuple):
+    calls: dict[str, list[nodes.CallExpr]]
+    neighbours: dict[nodes.Context, list[nodes.CallExpr]]
+
+
+def _index(tree: nodes.MypyFile) -> _Index:
     # The daemon keeps a module's node when the file changes, but gives it new statements.
-    return _index(tuple(tree.defs))
+    return _index_of(tuple(tree.defs))
 
 
 @lru_cache(maxsize=1)
-def _index(statements: tuple[nodes.Statement, ...]) -> dict[str, list[nodes.CallExpr]]:
+def _index_of(statements: tuple[nodes.Statement, ...]) -> _Index:
+    expressions = [found for statement in statements for found in get_subexpressions(statement)]
+    displays = [found.items for found in expressions if isinstance(found, nodes.ListExpr)]
+    displays += [[v for _, v in found.items] for found in expressions if isinstance(found, nodes.DictExpr)]
+    groups = (group for items in displays for group in _by_callee(items).values())
+    return _Index(_by_callee(expressions), {call: group for group in groups for call in group})
+
+
+def _by_callee(expressions: list[nodes.Expression]) -> dict[str, list[nodes.CallExpr]]:
     calls: dict[str, list[nodes.CallExpr]] = {}
-    for found in (found for statement in statements for found in get_subexpressions(statement)):
+    for found in expressions:
         if isinstance(found, nodes.CallExpr):
             callee = found.callee.base if isinstance(found.callee, nodes.IndexExpr) else found.callee
-            if isinstance(callee, nodes.NameExpr):
+            if isinstance(callee, nodes.RefExpr) and callee.fullname:
                 calls.setdefault(callee.fullname, []).append(found)
     return calls

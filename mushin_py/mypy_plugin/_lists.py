@@ -1,4 +1,4 @@
-"""Lists that grow by `append` and `extend`, such as a model's layers or a U-Net's skip connections.
+"""Lists whose items differ in size, such as a model's layers or a U-Net's skip connections.
 
 mypy fixes the type of a list at its first item, and would refuse a second of another size. Where the user
 wrote no annotation, the list's type is widened instead.
@@ -23,9 +23,20 @@ from mypy.types import (
 )
 
 from mushin_py._shapes.variadic import ANY_SHAPE, generalize
+from mushin_py.mypy_plugin._calls import Call
+from mushin_py.mypy_plugin._constructions import neighbours
 from mushin_py.mypy_plugin._modules import MODULE
 from mushin_py.mypy_plugin._scopes import is_self
-from mushin_py.mypy_plugin._types import KINDS, PACKAGE, Translator, enclosing_class, is_tensor, tensors_in
+from mushin_py.mypy_plugin._signatures import is_dimension
+from mushin_py.mypy_plugin._types import (
+    ANY,
+    KINDS,
+    PACKAGE,
+    Translator,
+    enclosing_class,
+    is_tensor,
+    tensors_in,
+)
 
 GROWING = ("builtins.list.append", "builtins.list.extend", "builtins.list.insert")
 
@@ -89,7 +100,42 @@ def widen(ctx: MethodContext) -> Type:
 
 def _cover(old: Type, new: Type, types: Translator) -> Type:
     if not any(tensors_in(old)):
+        first, second = get_proper_type(old), get_proper_type(new)
+        if isinstance(first, Instance) and isinstance(second, Instance) and first.type is second.type:
+            old = old if first == second or _is_library_class(first) else _without_sizes(first)
         return join_types(old, new)
     arguments = types.size_types(generalize([types.shape(old), types.shape(new)]))
     kinds = {tensor.type.name for one in (old, new) for tensor in tensors_in(one)}
     return types.instance(KINDS + (kinds.pop() if len(kinds) == 1 else "Tensor"), arguments)
+
+
+def as_item(call: Call, result: Type) -> Type:
+    """A user's new module, without its sizes if it is listed beside one of other sizes.
+
+    Dimension variables are invariant, so mypy would make `[Block(3, 8), Block(8, 16)]` a list of `object`.
+    """
+    module = get_proper_type(result)
+    if not isinstance(module, Instance) or not module.type.has_base(MODULE) or _is_library_class(module):
+        return result
+    group = neighbours(call.evaluator.checker, call.context.context)
+    given = [(one.arg_names, [call.evaluator.value(argument) for argument in one.args]) for one in group]
+    return result if all(other == given[0] for other in given) else _without_sizes(module)
+
+
+def is_one_of_several(call: Call) -> bool:
+    """Whether the callee is the variable of a loop over a tuple of layers: each may get another shape."""
+    callee = getattr(call.context.context, "callee", None)
+    if not isinstance(callee, nodes.NameExpr) or not getattr(callee.node, "is_index_var", False):
+        return False
+    return isinstance(get_proper_type(call.evaluator.checker.lookup_type_or_none(callee)), UnionType)
+
+
+def _is_library_class(module: Instance) -> bool:
+    return module.type.fullname.startswith(PACKAGE)
+
+
+def _without_sizes(module: Instance) -> Instance:
+    if module.type.has_type_var_tuple_type:
+        return module
+    pairs = zip(module.type.defn.type_vars, module.args, strict=True)
+    return module.copy_modified(args=[ANY if is_dimension(variable) else size for variable, size in pairs])

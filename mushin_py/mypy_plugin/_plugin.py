@@ -28,7 +28,7 @@ from mushin_py import _shapes as shapes
 from mushin_py._errors import ShapeError
 from mushin_py._shapes.variadic import ANY_SHAPE, at_any_rank
 from mushin_py.mypy_plugin._calls import Call
-from mushin_py.mypy_plugin._lists import GROWING, accept_any_item, widen
+from mushin_py.mypy_plugin._lists import GROWING, accept_any_item, as_item, is_one_of_several, widen
 from mushin_py.mypy_plugin._modules import FROZEN, frozen_attribute
 from mushin_py.mypy_plugin._reports import SHAPE_UNKNOWN, check_return, report, report_unknown
 from mushin_py.mypy_plugin._routes import find_route, has_own_signature, is_frozen_member
@@ -179,9 +179,10 @@ class ShapePlugin(Plugin):
                         solver.match()
                 finally:
                     call.declared = solver.result()
-            result = route.result(call) if route else call.declared
+            result = route.result(call) if route else as_item(call, call.declared)
         except ShapeError as error:
-            report(evaluator, str(error), ctx.context)
+            if not is_one_of_several(call):
+                report(evaluator, str(error), ctx.context)
             # Nothing is known of the result, so that one bug gives one error.
             return evaluator.types.with_shape(call.declared, ANY_SHAPE)
         except shapes.Undecidable:

@@ -4,8 +4,8 @@
 
 import functools
 from collections.abc import Callable
+from typing import Generic, NamedTuple, ParamSpec, TypeVar, overload, reveal_type
 from typing import Literal as L
-from typing import NamedTuple, ParamSpec, TypeVar, overload, reveal_type
 
 import mushin_py as mu
 from mushin_py import Constant, Tensor, Variable, nn
@@ -79,6 +79,33 @@ class Lists(nn.Module):
             x = other(x)
         reveal_type(self.deep(x))  # -> Variable[B, 3]
         return self.mixed(x)
+
+
+class Block(nn.Module, Generic[C, D]):
+    def __init__(self, before: C, after: D) -> None:
+        self.layer = nn.Linear(before, after)
+
+    def __call__(self, x: Tensor[B, C]) -> Variable[B, D]:
+        return self.layer(x)
+
+
+class Blocks(nn.Module):
+    def __init__(self) -> None:
+        self.listed = [Block(2, 8), Block(8, 2)]
+        self.named = {"wide": Block(2, 8), "narrow": Block(2, 1)}
+        self.alike = [Block(2, 2), Block(2, 2)]
+        self.pair = nn.Linear(2, 8), Block(8, 2)
+        self.grown = [Block(2, 8)]
+        self.grown.append(Block(8, 2))
+
+    def __call__(self, x: Variable[B, L[2]]) -> None:
+        reveal_type(self.listed[1](self.listed[0](x)))  # -> Variable[B, Any]
+        reveal_type(self.named["wide"](x))  # -> Variable[B, Any]
+        reveal_type(self.grown[1](self.grown[0](x)))  # -> Variable[B, Any]
+        reveal_type(self.alike[1](x))  # -> Variable[B, 2]
+        self.pair[1](x)  # -> cannot pass [B, 2] to Block, whose x is [B, 8]: 2 != 8 [shape]
+        for layer in self.pair:
+            x = layer(x)
 
 
 misfit = nn.Sequential(
