@@ -15,7 +15,7 @@ import mushin_py
 
 SNAPSHOT = Path(__file__).with_name("public_interface.txt")
 TABLE = Path(__file__).parent / "operations" / "table.py"
-MODULES = ["", ".nn", ".optim", ".optim.lr_scheduler", ".testing", ".typing"]
+MODULES = ["", ".distributed", ".nn", ".optim", ".optim.lr_scheduler", ".testing", ".typing"]
 PLUMBING = {"__init_subclass__", "__class_getitem__", "__getattribute__", "__getnewargs__", "__repr__"}
 
 
