@@ -122,14 +122,6 @@ def as_item(call: Call, result: Type) -> Type:
     return result if all(other == given[0] for other in given) else _without_sizes(module)
 
 
-def is_one_of_several(call: Call) -> bool:
-    """Whether the callee is the variable of a loop over a tuple of layers: each may get another shape."""
-    callee = getattr(call.context.context, "callee", None)
-    if not isinstance(callee, nodes.NameExpr) or not getattr(callee.node, "is_index_var", False):
-        return False
-    return isinstance(get_proper_type(call.evaluator.checker.lookup_type_or_none(callee)), UnionType)
-
-
 def _is_library_class(module: Instance) -> bool:
     return module.type.fullname.startswith(PACKAGE)
 

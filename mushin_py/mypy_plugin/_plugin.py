@@ -28,7 +28,8 @@ from mushin_py import _shapes as shapes
 from mushin_py._errors import ShapeError
 from mushin_py._shapes.variadic import ANY_SHAPE, at_any_rank
 from mushin_py.mypy_plugin._calls import Call
-from mushin_py.mypy_plugin._lists import GROWING, accept_any_item, as_item, is_one_of_several, widen
+from mushin_py.mypy_plugin._lists import GROWING, accept_any_item, as_item, widen
+from mushin_py.mypy_plugin._loops import blur_argument, is_one_of_several
 from mushin_py.mypy_plugin._modules import FROZEN, frozen_attribute
 from mushin_py.mypy_plugin._reports import SHAPE_UNKNOWN, check_return, report, report_unknown
 from mushin_py.mypy_plugin._routes import find_route, has_own_signature, is_frozen_member
@@ -187,6 +188,9 @@ class ShapePlugin(Plugin):
             return evaluator.types.with_shape(call.declared, ANY_SHAPE)
         except shapes.Undecidable:
             result = call.declared
+        if is_one_of_several(call):  # any of them may be the last
+            result = evaluator.types.with_shape(result, ANY_SHAPE)
+        blur_argument(call, result)
         report_unknown(call, result)
         check_return(evaluator, ctx.context, result)
         return result

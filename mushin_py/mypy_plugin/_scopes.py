@@ -30,6 +30,7 @@ class Scope:
         """For an expression whose value is returned, the statement, and the place in a returned tuple."""
         self.attributes: dict[str, Definition] = {}
         self.attribute_writes: Counter[str] = Counter()
+        self._in_loops: list[nodes.AssignmentStmt] = []
         self._definitions: dict[SymbolNode | None, Definition] = {}
         self._writes: Counter[SymbolNode | None] = Counter()
         self._shared: set[str] = set()
@@ -48,6 +49,17 @@ class Scope:
         )
         return {part.name for part in parts if isinstance(part, NameExpr | MemberExpr)}
 
+    @cached_property
+    def passed_on(self) -> set[Expression]:
+        """Each name that a loop reads once in order to rebind it, as the second `h` of `h = layer(h)`."""
+        found: set[Expression] = set()
+        for statement in self._in_loops:
+            read = _names(statement.rvalue)
+            for target in _names(statement.lvalues[0]):
+                uses = [name for name in read if name.node is target.node]
+                found.update(uses if len(uses) == 1 else ())
+        return found
+
     def binds(self, variable: SymbolNode) -> bool:
         """Whether the name belongs to this scope."""
         return variable in self._writes
@@ -64,6 +76,8 @@ class Scope:
             if isinstance(statement, nodes.AssignmentStmt):
                 for target in statement.lvalues:
                     self._bind(target, Definition(statement.rvalue, in_loop=in_loop))
+                if in_loop:
+                    self._in_loops.append(statement)
             elif isinstance(statement, nodes.OperatorAssignmentStmt):
                 self._bind(statement.lvalue, None)
             elif isinstance(statement, nodes.ForStmt):
@@ -126,6 +140,10 @@ def methods(info: nodes.TypeInfo) -> Iterator[nodes.FuncDef]:
             function = item.func if isinstance(item, nodes.Decorator) else item
             if isinstance(function, nodes.FuncDef):
                 yield function
+
+
+def _names(expression: Expression) -> list[NameExpr]:
+    return [part for part in get_subexpressions(expression) if isinstance(part, NameExpr)]
 
 
 def _blocks(statement: Statement) -> list[nodes.Block]:

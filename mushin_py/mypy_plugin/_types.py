@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import operator
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import reduce
@@ -273,7 +274,7 @@ class Translator:
             return signature.arg_names[signature.arg_types.index(variable)] or variable.name
         return None
 
-    def _examples(self, parameter: str) -> tuple[int, ...]:
+    def _examples(self, parameter: str) -> builtins.tuple[int, ...]:
         owner = enclosing_class(self.checker)
         return examples(self.checker, owner, parameter) if owner else ()
 

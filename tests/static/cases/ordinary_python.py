@@ -108,6 +108,23 @@ class Blocks(nn.Module):
             x = layer(x)
 
 
+def returned(x: Variable[B, L[2]]) -> Variable[B, L[4]]:
+    for layer in [nn.Linear(2, 8), nn.Linear(8, 4)]:
+        x = layer(x).relu()
+    return x
+
+
+def returned_wrongly(x: Variable[B, L[2]]) -> Variable[B, L[4]]:
+    for layer in [nn.Linear(2, 3)]:
+        x = layer(x).relu()
+    return x  # -> Incompatible return value type (got "Variable[B, Any] | Variable[B, 3]", expected "Variable[B, 4]") [return-value]
+
+
+def residual(x: Variable[B, L[2]]) -> None:
+    for layer in [nn.Linear(2, 3)]:
+        x = layer(x) + x  # -> cannot add [B, 3] and [B, 2]: 3 != 2 [shape]
+
+
 misfit = nn.Sequential(
     nn.Linear(4, 8),
     nn.ReLU(),
