@@ -150,7 +150,7 @@ def _check_version(version: str | None) -> None:
     if version.isdecimal() and len(version) < 10 and int(version) > FORMAT_VERSION:
         raise CheckpointError(
             f"it has format version {version}, and this mushin-py reads up to version {FORMAT_VERSION}: "
-            "upgrade with `pip install -U mushin-py`"
+            "upgrade mushin-py"
         )
     raise CheckpointError(f"its format version is {version!r}, which does not exist")
 

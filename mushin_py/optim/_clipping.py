@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mushin_py._dtypes import float32, promote
@@ -33,7 +34,10 @@ def clip_grad_norm_(
     max_norm, norm_type = derive(_checked_limit, max_norm), float(norm_type)
     if not norm_type > 0:
         raise ValueError(f"norm_type must be above 0, not {norm_type}")
-    cells = [value_of(parameter).gradient for parameter in distinct_leaves(parameters)]
+    leaves = distinct_leaves(parameters)
+    if not leaves and isinstance(parameters, Iterator):
+        warnings.warn("nothing is clipped: the iterator of parameters is empty or used up", stacklevel=2)
+    cells = [value_of(parameter).gradient for parameter in leaves]
     gradients = {cell: gradient for cell in cells if cell is not None and (gradient := cell.get())}
     norm = _joint_norm([gradient for gradient in gradients.values() if 0 not in gradient.shape], norm_type)
     if error_if_nonfinite and not math.isfinite(total := read(norm).item()):

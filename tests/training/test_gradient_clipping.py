@@ -60,3 +60,10 @@ def test_bad_input_leaves_the_gradients():
     with pytest.raises(ValueError, match="norm_type"):
         optim.clip_grad_norm_(weights, 1, 0)
     assert weights[0].grad.tolist() == GRADIENTS[0].tolist()
+
+
+def test_an_iterator_that_the_optimizer_has_used_up_draws_a_warning():
+    parameters = iter([mu.Variable(1.0)])
+    optim.SGD(parameters)
+    with pytest.warns(UserWarning, match="used up"):
+        optim.clip_grad_norm_(parameters, 1.0)
