@@ -64,7 +64,7 @@ def mypy_errors(sources: list[str], cache: Path | None) -> list[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("models", nargs="*", type=Path, default=sorted(HERE.glob("models/*.py")))
+    parser.add_argument("models", nargs="*", type=Path, default=sorted(HERE.glob("*/*.py")))
     parser.add_argument("--misses", action="store_true", help="list the mutants that mypy lets through")
     parser.add_argument("--sample", type=int, help="take a seeded sample of this many mutants")
     parser.add_argument("--cache", type=Path, help="an absolute path for mypy's cache")
