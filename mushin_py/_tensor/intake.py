@@ -87,11 +87,22 @@ def _converted(data: Any) -> Array:
     if isinstance(data, np.ndarray) and np.ma.is_masked(data):
         raise DTypeError("cannot make a tensor of masked elements: call `filled` on the array first")
     try:
-        return np.asarray(data)
+        array = np.asarray(data)
     except ValueError as error:
         if not isinstance(data, list | tuple):
             raise
         raise ShapeError(f"cannot make a tensor of a ragged list: {error}") from None
+    except TypeError as error:
+        if not hasattr(data, "__dlpack__"):
+            raise
+        raise DTypeError(
+            f"cannot read this {type(data).__name__} ({error}): make it float32, on the CPU, first"
+        ) from None
+    # NumPy rounds a list of integers to floats if some need uint64 and others int64.
+    if isinstance(data, list | tuple) and array.dtype.kind == "f" and (array >= np.float64(2**63)).any():
+        boxed = np.array(data, object)
+        return boxed if all(isinstance(element, numbers.Integral) for element in boxed.flat) else array
+    return array
 
 
 def _unboxed(array: Array) -> Array:
@@ -119,4 +130,7 @@ def from_numbers(array: Array, dtype: DType) -> Value:
     if dtype in _LIMITS and array.size and not np.can_cast(array.dtype, dtype.numpy):
         for extreme in (array.min(), array.max()):
             from_number(extreme.item(), dtype)
+    if array.dtype.kind == "b":
+        # NumPy takes any byte but 0 for True, as Pillow's masks hold 255, and kernels take only 1.
+        array = np.asarray(array.view(np.uint8) != 0)
     return from_array(array, dtype)

@@ -32,6 +32,7 @@ class OnlyDLPack:
         (np.float16(1.5), mu.float32),
         ([], mu.float32),
         ([[1, 2.5], (3, 4)], mu.float32),
+        ([np.array(np.inf), 2**63], mu.float32),
         (range(3), mu.int64),
         (collections.deque([1, 2]), mu.int64),
         (GRID / 2, mu.float32),
@@ -62,6 +63,24 @@ def test_data_keeps_its_elements(data, dtype):
 def test_dlpack_goes_both_ways():
     tensor = mu.Constant(OnlyDLPack(GRID.T))
     np.testing.assert_array_equal(np.from_dlpack(tensor), GRID.T, strict=True)
+
+
+def test_any_byte_but_zero_is_true():
+    # The masks of Pillow hold 255.
+    mask = np.array([0, 1, 2, 255], np.uint8).view(bool)
+    for count in (lambda mask: mu.Constant(mask).sum(), mu.jit(lambda mask: mask.sum())):
+        assert count(mask).item() == 3
+    assert (~mu.Constant(mask)).tolist() == [True, False, False, False]
+
+
+def test_pytorch_tensors_are_copied_or_refused_by_name():
+    torch = pytest.importorskip("torch")
+    given = torch.tensor(GRID).half().T
+    tensor = mu.Constant(given)
+    given += 1
+    assert torch.from_dlpack(tensor).tolist() == GRID.T.tolist()
+    with pytest.raises(mu.DTypeError, match=r"BFloat16.*make it float32"):
+        mu.Constant(given.bfloat16())
 
 
 def test_pandas_columns_and_tables():
@@ -97,6 +116,7 @@ def test_pandas_columns_and_tables():
         (np.ma.array([1, 2], mask=[0, 1]), mu.DTypeError, "masked"),
         (np.zeros((1,) * 17), mu.ShapeError, "more than 16 axes"),
         (2**63, OverflowError, "int64"),
+        ([1, 2**63 + 1], OverflowError, "int64"),
         ([1, 2**70], OverflowError, "int64"),
         (np.array([2**63], np.uint64), OverflowError, "int64"),
     ],
@@ -131,6 +151,14 @@ def test_no_array_shares_memory_with_a_tensor():
     assert tensor.tolist() == pending.tolist() == [1, 1, 1]
     with pytest.raises(ValueError, match="copy"):
         np.asarray(tensor, copy=False)
+
+
+def test_nor_does_an_index_an_assigned_value_or_a_cotangent():
+    rows, numbers, w = np.array([1, 0]), np.array([2, 3], np.float32), mu.Variable([0, 0])
+    w.assign(numbers)
+    (picked := w[rows]).backward(numbers)
+    rows[:] = numbers[:] = 0
+    assert (w.tolist(), picked.tolist(), w.grad.tolist()) == ([2, 3], [3, 2], [3, 2])
 
 
 def test_a_tensor_keeps_its_type_in_a_constructor():
