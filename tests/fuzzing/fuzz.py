@@ -8,6 +8,7 @@ the run goes on, and the exit status is 1. `fuzz.py graphs 1 --first SEED` repea
 """
 
 import argparse
+import faulthandler
 import json
 import sys
 from pathlib import Path
@@ -36,7 +37,7 @@ def parse(words):
     return parser.parse_args(words)
 
 
-def run(arguments):
+def run(arguments, before_batch=lambda: None):
     """How many trials are done, the stories of the mismatches, and the templates that were reached."""
     session, progress = sessions.current(), arguments.progress
     part, parts = map(int, arguments.part.split("/"))
@@ -49,6 +50,7 @@ def run(arguments):
             sys.exit(f"{progress} belongs to a run with other settings")
     reached = templates.watch(session)
     while batch := seeds[state["done"] :][: arguments.batch]:
+        before_batch()
         found = mismatches([SUBJECTS[arguments.subject](seed, arguments.elements) for seed in batch])
         for story in found:
             print(f"differs from NumPy: {story}", flush=True)
@@ -62,6 +64,7 @@ def run(arguments):
 
 
 if __name__ == "__main__":
-    state = run(parse(sys.argv[1:]))
+    # A kernel that never returns ends the run, with a traceback, after ten minutes on one batch.
+    state = run(parse(sys.argv[1:]), lambda: faulthandler.dump_traceback_later(600, exit=True))
     print(f"{state['done']} trials, {len(state['mismatches'])} mismatches. Templates:", *state["templates"])
     sys.exit(bool(state["mismatches"]))
