@@ -9,6 +9,7 @@ reports anything, if a result differs from NumPy, or if a template was not run.
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -64,7 +65,8 @@ def reports(schedule, *words, prelude=""):
         text=True,
     )
     status = f"exit status {result.returncode}\n" if result.returncode else ""
-    return result.stdout + result.stderr + status
+    # Its compiler counts warnings about the source even when told not to give them.
+    return result.stdout + re.sub(r"(?m)^\d+ warnings? generated\.\n", "", result.stderr) + status
 
 
 def check(folder, count, elements=600, part="1/1"):
