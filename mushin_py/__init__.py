@@ -11,7 +11,8 @@ from mushin_py._dtypes import boolean as bool
 from mushin_py._errors import CheckpointError, DeviceError, DTypeError, JitError, MushinError, ShapeError
 from mushin_py._jit.decorator import jit
 from mushin_py._runtime.devices import Device
-from mushin_py._runtime.session import device, use_device
+from mushin_py._runtime.profiling import KernelProfile, Profile, profile
+from mushin_py._runtime.session import device, synchronize, use_device
 from mushin_py._tape.nans import detect_nan
 from mushin_py._tensor import Constant, Tape, TapeNode, Tensor, Variable
 from mushin_py._tensor.constructors import arange, eye, full, linspace, ones, ones_like, zeros, zeros_like
@@ -37,8 +38,10 @@ __all__ = [
     "Dim",
     "JitError",
     "Kernel",
+    "KernelProfile",
     "MushinError",
     "Op",
+    "Profile",
     "ShapeError",
     "Tape",
     "TapeNode",
@@ -79,6 +82,7 @@ __all__ = [
     "ones",
     "ones_like",
     "optim",
+    "profile",
     "rand",
     "randint",
     "randn",
@@ -89,6 +93,7 @@ __all__ = [
     "seed",
     "set_rng_state",
     "stack",
+    "synchronize",
     "testing",
     "use_device",
     "value_and_grad",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from mushin_py._ir import origins
 from mushin_py._primitives.elementwise import accumulate, add
 from mushin_py._tape import nans
 from mushin_py._tape.value import Primitive, Scope, Value, between
@@ -58,6 +59,8 @@ def transpose_path(
         cotangent = cotangents.get(value) if value in keep else cotangents.pop(value, None)
         if cotangent is None or value.primitive is None:
             continue
+        if origins.requests:
+            origins.differentiating(value.node)
         positions = [position for position, parent in enumerate(value.inputs) if parent in wanted]
         for position, share in zip(positions, _transposed(value, cotangent, positions), strict=True):
             parent = value.inputs[position]
@@ -65,6 +68,7 @@ def transpose_path(
                 cotangents[parent] = total
                 if nans.watches and operation is not None:
                     nans.check_backward(operation, parent, total)
+    origins.differentiating(None)
 
 
 def _transposed(value: Value, cotangent: Value, positions: list[int]) -> list[Value | None]:

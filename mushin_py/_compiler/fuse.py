@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -45,6 +46,14 @@ class Group:
         self._steps += len(stage.steps)
         if stage.reducer:
             self.rows = stage.store
+
+    def operations(self) -> int:
+        """The arithmetic in it, with each formula counted as one."""
+        each = 2 * math.prod([extent for extent, _, _ in self.product.depth]) if self.product else 0
+        for stage, _, per_row in self.members.values():
+            if not per_row:
+                each += sum(step.kind == "formula" for step in stage.steps) + bool(stage.reducer)
+        return each * self.size
 
     def absorb(self, stage: Stage, target: Target) -> bool:
         """Take `stage` in, if it reads what we compute only where we have just computed it."""

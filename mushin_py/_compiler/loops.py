@@ -10,17 +10,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Sequence
 
-from mushin_py._compiler import vectors
 from mushin_py._compiler.access import loop_nest
 from mushin_py._compiler.fuse import Group
-from mushin_py._compiler.printer import Launch, Printer, decompose, fill
+from mushin_py._compiler.launch import Launch
+from mushin_py._compiler.printer import Printer, decompose, fill
 from mushin_py._compiler.stage import Buffer
 from mushin_py._compiler.target import Target
 from mushin_py._dtypes import DType
 from mushin_py._ir.node import Reducer
 
-#: Less work than this, in additions, is not worth waking another core for.
-_WORK_PER_ITEM = 150_000
+#: Less work than this, in additions of vectors, is not worth waking another core for.
+_WORK_TO_SHARE = 60_000
 #: A loop shorter than this wastes too many lanes, if another could fill them.
 _FEW_LANES = 4
 
@@ -99,7 +99,7 @@ class _Rows:
 def _nested(printer: Printer, loops: Sequence[int], body: list[str], vector: int | None = None) -> list[str]:
     for loop in reversed(loops):
         head = f"for (index_t i{loop} = 0; i{loop} < {printer.extent(loop)}; i{loop} += "
-        head += f"8) {{\nconst index_t count = n{loop} - i{loop};" if loop == vector else "1) {"
+        head += f"{printer.lanes}) {{\nconst index_t count = n{loop} - i{loop};" if loop == vector else "1) {"
         body = ["#pragma nounroll", head, *body, "}"]
     return ["{", *body, "}"] if not loops else body
 
@@ -108,10 +108,9 @@ def _combined(printer: Printer, reducer: Reducer, dtype: DType, first: str, seco
     return printer.formula(reducer.formula, dtype, [(first, dtype), (second, dtype)])
 
 
-# An item takes a run of units, where a unit is a row, or eight of them side by side. It divides once to
+# An item takes a run of units, where a unit is a row, or a vector of them side by side. It divides once to
 # find its first, and from there on only counts.
 _CPU = """
-const index_t items = get_global_size(0), item = get_global_id(0);
 index_t first = units * item / items, left = units * (item + 1) / items - first;
 index_t from$last = first % steps; first /= steps;
 $starts
@@ -130,7 +129,7 @@ $closing
 def for_cpu(group: Group, buffers: Sequence[Buffer], needed: Collection[int], target: Target) -> Launch:
     rows = _Rows(group, buffers, needed)
     extents = rows.extents
-    wide = [loop for loop, extent in enumerate(extents) if extent >= target.lanes]
+    wide = [loop for loop, extent in enumerate(extents) if extent >= 2 * _FEW_LANES]
     vector = (wide[-1] if wide and extents[-1] < _FEW_LANES else len(extents) - 1) if extents else None
     outer, inner = (sorted(loops, key=lambda loop: loop == vector) for loops in (rows.outer, rows.inner))
     printer = Printer(buffers, extents, target.lanes, vector)
@@ -140,11 +139,12 @@ def for_cpu(group: Group, buffers: Sequence[Buffer], needed: Collection[int], ta
 
     def real_lanes(value: str, identity: str, dtype: DType) -> str:
         kind = "long" if dtype.itemsize == 8 else "int"
-        real = f"convert_{kind}8({vectors.LANES}) < ({kind})count"
-        return f"count >= 8 ? {value} : ({real} ? {value} : {identity})"
+        real = f"convert_{kind}{target.lanes}(LANES) < ({kind})count"
+        return f"count >= {target.lanes} ? {value} : ({real} ? {value} : {identity})"
 
     def across_lanes(total: str, reducer: Reducer, dtype: DType) -> list[str]:
-        swaps = ("s45670123", "s23016745", "s10325476")
+        reaches = [reach for reach in (8, 4, 2, 1) if reach < target.lanes]
+        swaps = ["s" + "".join(f"{lane ^ reach:x}" for lane in range(target.lanes)) for reach in reaches]
         return [
             f"{total} = {_combined(printer, reducer, dtype, total, f'{total}.{swap}')};" for swap in swaps
         ]
@@ -175,8 +175,8 @@ def for_cpu(group: Group, buffers: Sequence[Buffer], needed: Collection[int], ta
     )
     steps_of = [step for member in group.members.values() for step in member.stage.steps]
     cost = sum(step.detail.cost if step.kind == "formula" else 2 for step in steps_of)
-    items = group.size * (cost + 2) // _WORK_PER_ITEM
-    return printer.finish(kind, body, max(1, min(items, units, 4 * target.cores)))
+    alone = group.size * (cost + 2) < _WORK_TO_SHARE * target.lanes
+    return printer.finish(kind, body, 1 if alone else min(units, 4 * target.cores))
 
 
 _GPU_ITEM_PER_ROW = """

@@ -10,6 +10,7 @@ from mushin_py._compiler.access import Access, row_major
 from mushin_py._compiler.expression import Affine, Expression, NeedsSplit, Stored
 from mushin_py._compiler.roots import INPUTS
 from mushin_py._compiler.stage import Buffer, Call, Product, Stage, Step
+from mushin_py._compiler.target import Target
 from mushin_py._dtypes import DType
 from mushin_py._ir.node import AxisMap, Reducer, Shape
 from mushin_py._ir.program import Instruction
@@ -30,7 +31,8 @@ _SMALL_PRODUCT, _LONG_SUM, _PRODUCT_PARTS = 128 * 128, 4096, 16
 class Lowering:
     """The stages of one program, each after those that it reads."""
 
-    def __init__(self, instructions: list[Instruction]) -> None:
+    def __init__(self, instructions: list[Instruction], target: Target) -> None:
+        self._target = target
         self.instructions = instructions
         self.buffers: list[Buffer] = []
         self.stages: list[Stage | Call] = []
@@ -183,6 +185,10 @@ class Lowering:
                 [loop for loop in reversed(outer) if not loop[1]], key=lambda loop: loop[0], default=outer[-1]
             )
             outer.append(outer.pop(outer.index(columns)))
+        by_right = _merged(sorted(depth, key=lambda loop: -abs(loop[2])))
+        if self._target.cpu and outer[-1][2] != 1 and _is_dense([(loop[0], loop[2]) for loop in by_right]):
+            # Packing is then a transposition of whole vectors.
+            depth = by_right
         size, parts = math.prod(shape), 1
         if size <= _SMALL_PRODUCT and math.prod([loop[0] for loop in depth]) >= _LONG_SUM:
             extent, left_stride, right_stride, _ = depth[0]
@@ -225,6 +231,10 @@ def _laid_out(shape: Shape, order: Sequence[int]) -> Shape:
     """The strides of a dense array whose axes lie in memory in `order`."""
     strides = dict(zip(order, row_major([shape[axis] for axis in order]), strict=True))
     return tuple([strides.get(axis, 0) for axis in range(len(shape))])
+
+
+def _is_dense(loops: list[tuple[int, int]]) -> bool:
+    return [stride for _, stride in Access.of(0, loops).runs] == [1]
 
 
 def _merged(loops: list[_Loop]) -> list[_Loop]:

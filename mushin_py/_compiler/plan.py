@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from mushin_py._compiler import gemm, loops
+from mushin_py._compiler import gemm_cpu, gemm_gpu, loops
 from mushin_py._compiler.access import row_major
+from mushin_py._compiler.bundle import bundle
 from mushin_py._compiler.fuse import Group, fuse
+from mushin_py._compiler.launch import MEMORY, Kernel, Launch, kernel_name
 from mushin_py._compiler.lower import Lowering
-from mushin_py._compiler.printer import MEMORY, Kernel, Launch, kernel_name
 from mushin_py._compiler.roots import choose_roots, deduplicate
 from mushin_py._compiler.stage import Buffer, Call
 from mushin_py._compiler.target import Target
@@ -48,19 +49,26 @@ def make_plan(program: Program, target: Target) -> Plan:
     faults = [(sources[1], message) for kind, sources, _, _, message in instructions if kind == "check"]
     roots = choose_roots(instructions, outputs, program.unfused_size)
 
-    lowering, wanted_dense = Lowering(instructions), set(outputs)
+    lowering, wanted_dense = Lowering(instructions, target), set(outputs)
+    purposes: dict[int, int] = {}
     for position in sorted(roots):
+        count = len(lowering.buffers)
         if position in wanted_dense:
             lowering.dense(position)
         elif instructions[position][0] != "kernel":
             lowering.store(position)
+        purposes.update(dict.fromkeys(range(count, len(lowering.buffers)), origin[position]))
     kept = [Kept(position, lowering.dense(moved[position]).buffer, None) for position in program.outputs]
     checks = [(lowering.dense(fault).buffer, message) for fault, message in faults]
     kernels = fuse(lowering.stages, lowering.buffers, target, program.unfused_size)
 
     lasting = {each.buffer for each in kept} | {buffer for buffer, _ in checks}
     needed = lasting.union(*map(_read_from_memory, kernels))
-    launches = [_print(kernel, lowering.buffers, needed, target) for kernel in kernels]
+    launches = [
+        _described(_print(each, lowering.buffers, needed, target), each, purposes) for each in kernels
+    ]
+    if program.repeats:
+        launches = bundle(launches, lowering.buffers, target)
     written = frozenset[int]().union(*[launch.written for launch in launches])
     for position in _still_wanted(program, moved, lowering, written):
         buffer, strides, _ = lowering.stored[moved[position]]
@@ -110,14 +118,22 @@ def _still_wanted(
     return wanted
 
 
+def _described(launch: Launch, kernel: Group | Call, purposes: Mapping[int, int]) -> Launch:
+    computed, operations = (
+        (launch.written, 0) if isinstance(kernel, Call) else (kernel.members, kernel.operations())
+    )
+    positions = tuple([purposes[buffer] for buffer in computed if buffer in purposes])
+    return launch._replace(operations=operations, positions=positions)
+
+
 def _print(
     kernel: Group | Call, buffers: Sequence[Buffer], needed: Collection[int], target: Target
 ) -> Launch:
     if isinstance(kernel, Call):
         return _print_call(kernel, buffers, target)
-    family = gemm if kernel.product else loops
-    launch: Launch = (family.for_cpu if target.cpu else family.for_gpu)(kernel, buffers, needed, target)
-    return launch
+    for_product = gemm_cpu.print_kernel if target.cpu else gemm_gpu.print_kernel
+    for_loops = loops.for_cpu if target.cpu else loops.for_gpu
+    return (for_product if kernel.product else for_loops)(kernel, buffers, needed, target)
 
 
 def _print_call(call: Call, buffers: Sequence[Buffer], target: Target) -> Launch:

@@ -2,43 +2,16 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
-import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from string import Template
-from typing import Any, NamedTuple
 
 from mushin_py._compiler import vectors
 from mushin_py._compiler.access import Access
+from mushin_py._compiler.launch import MEMORY, REGISTER, Function, Kernel, Launch, calling_kernel, kernel_name
 from mushin_py._compiler.stage import Buffer, Stage, Step
-from mushin_py._dtypes import DType, boolean, float32, float64, int32, int64
+from mushin_py._dtypes import DType, boolean, float32, int32, int64
 from mushin_py._ir.node import Formula
-
-REGISTER = {float32: "float", float64: "double", int32: "int", int64: "long", boolean: "int"}
-MEMORY = {**REGISTER, boolean: "uchar"}
-
-
-class Kernel(NamedTuple):
-    name: str
-    source: str
-    #: Functions that the source calls. Kernels in one program share them.
-    helpers: tuple[str, ...] = ()
-    #: The name of the user's operation that it came from, if any.
-    foreign: str | None = None
-
-
-class Launch(NamedTuple):
-    """A kernel takes its buffers, and then one more that holds `sizes` as longs."""
-
-    kernel: Kernel
-    buffers: tuple[int, ...]
-    written: frozenset[int]
-    sizes: tuple[int, ...]
-    groups: int
-    group_size: int
-    #: Runs on the host in the place of the kernel.
-    host: Callable[[list[Any], list[Any]], None] | None = None
 
 
 def fill(template: str, **parts: object) -> str:
@@ -63,7 +36,7 @@ class Printer:
         self._written: set[int] = set()
         self._sizes: dict[str, int] = {}
         self._addresses: dict[tuple[object, Access], str] = {}
-        self._helpers: dict[str, None] = {vectors.PRELUDE: None} if lanes > 1 else {}
+        self._helpers: dict[str, None] = {vectors.prelude(lanes): None} if lanes > 1 else {}
         #: Buffers that are only scratch, and the buffer whose place each borrows.
         self.borrowed: dict[int, int] = {}
         self._values = 0
@@ -99,7 +72,7 @@ class Printer:
         """Define a function for `dtype`, and give its name."""
         for called in vectors.CALLS.get(template, ()):
             self.helper(called, dtype)
-        source = fill(template, **self._types(dtype))
+        source = fill(template, **self._types(dtype), **vectors.parts(self.lanes, dtype is float32))
         self._helpers[f"{vectors.INLINE} {source}"] = None
         return source[: source.index("(")].split()[-1]
 
@@ -184,7 +157,7 @@ class Printer:
         if step.kind == "index":
             code = f"({self.type(dtype)})(({REGISTER[dtype]})({address}))"
             if stride != "0":
-                code += f" + convert_{self.type(dtype)}({vectors.LANES}) * ({REGISTER[dtype]}){stride}"
+                code += f" + convert_{self.type(dtype)}(LANES) * ({REGISTER[dtype]}){stride}"
         elif step.kind == "guard":
             limit = self.size(step.detail)
             code = f"({self.type(boolean)})((ulong)({address}) < (ulong){limit})"
@@ -208,9 +181,8 @@ class Printer:
             last, apart = self.size(step.detail[1] - 1), self.size(step.detail[2])
             if not shared:
                 rows = f"clamp({row}, ({self.type(int64)})0, ({self.type(int64)}){last}) * {apart}"
-                arguments = (
-                    f"{pointer}, {address} + {rows}, {stride}, {guard[0] if guard else '(int8)1'}, count"
-                )
+                allowed = guard[0] if guard else self.literal("1", boolean)
+                arguments = f"{pointer}, {address} + {rows}, {stride}, {allowed}, count"
                 return f"{self.helper(vectors.LOAD_EACH, dtype)}({arguments})"
             address += f" + clamp({self._first(row)}, 0L, (long){last}) * {apart}"
         if not shared:
@@ -239,7 +211,7 @@ class Printer:
             self.streams.append(f"{pointer} + ({address})")
         return f"{self.helper(vectors.STORE, dtype)}({pointer} + ({address}), {stride}, count, {value});"
 
-    def finish(self, kind: str, body: str, groups: int, group_size: int = 1) -> Launch:
+    def finish(self, kind: str, body: str, groups: int, group_size: int = 1, scratch: int = 0) -> Launch:
         parameters = [
             f"__global {'' if buffer in self._written else 'const '}"
             f"{MEMORY[self._buffers[buffer].dtype]} *restrict {name}"
@@ -250,20 +222,20 @@ class Printer:
         extreme = max(extreme, *[self._buffers[buffer].size for buffer in self._pointers])
         index = "int" if self.lanes == 1 and extreme < 2**30 else "long"
         sizes = [f"const index_t {name} = sizes[{at}];" for at, name in enumerate(self._sizes)]
+        parameters.append("__global const long *restrict sizes")
+        if self.lanes > 1:
+            parameters += ["long item", "long items", "__local void *scratch"]
         source = indent(
-            fill(
-                _KERNEL,
-                parameters=", ".join([*parameters, "__global const long *restrict sizes"]),
-                index=index,
-                sizes=sizes,
-                body=body.strip(),
-            )
+            fill(_KERNEL, parameters=", ".join(parameters), index=index, sizes=sizes, body=body.strip())
         )
         helpers = tuple(map(indent, self._helpers))
         name = kernel_name(kind, source, helpers)
-        kernel = Kernel(name, f"__kernel void {name}{source}", helpers)
-        sizes_used = tuple(self._sizes.values())
-        return Launch(kernel, tuple(self._pointers), frozenset(self._written), sizes_used, groups, group_size)
+        wiring = (tuple(self._pointers), frozenset(self._written), tuple(self._sizes.values()))
+        if self.lanes == 1:
+            return Launch(Kernel(name, f"__kernel void {name}{source}", helpers), *wiring, groups, group_size)
+        helpers += (f"FUNCTION void {name}{source}",)
+        part = Launch(Kernel(name, "", helpers, None, Function(name, scratch)), *wiring, groups, 1)
+        return calling_kernel(kind, [part], self._buffers)
 
 
 _KERNEL = """($parameters) {
@@ -271,11 +243,6 @@ typedef $index index_t;
 $sizes
 $body
 }"""
-
-
-def kernel_name(kind: str, source: str, helpers: Iterable[str] = ()) -> str:
-    digest = hashlib.blake2b("".join([*helpers, source]).encode(), digest_size=6).hexdigest()
-    return f"{re.sub('[^A-Za-z0-9]', '_', kind)[:40]}_{digest}"
 
 
 def indent(source: str) -> str:

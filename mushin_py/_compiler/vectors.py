@@ -1,98 +1,130 @@
-"""OpenCL C for moving eight lanes between registers and memory, of which the first `count` are real.
+"""OpenCL C for moving vectors between registers and memory. Only their first `count` lanes are real.
 
-`$T` is the vector's type and `$M` the type of an element in memory.
+`$T` is the vector's type, `$N` its number of lanes and `$M` the type of an element in memory.
 """
 
-LANES = "(int8)(0, 1, 2, 3, 4, 5, 6, 7)"
+from functools import cache
+
 INLINE = "static inline __attribute__((always_inline))"
 
-_CONVERSIONS = "\n".join(
-    f"#undef convert_{name}8\n#define convert_{name}8(x) __builtin_convertvector(x, {name}8)"
-    for name in ("uchar", "int", "uint", "long", "ulong", "float", "double")
-)
-
-# PoCL's built-in functions are compiled for another CPU than the kernel is, so LLVM will not inline even
-# `vload8` or `min`, and each call spills every vector register. Inner loops must do without them.
-PRELUDE = f"""#undef min
+# PoCL's built-in functions may be compiled for another CPU than the kernel is. LLVM then will not inline
+# even `vload8` or `min`, and each call spills every vector register. Inner loops must do without them.
+_PRELUDE = """#undef min
 #undef clamp
 #define min(a, b) ((a) < (b) ? (a) : (b))
 #define clamp(x, low, high) ((x) < (low) ? (low) : (x) > (high) ? (high) : (x))
+#define LANES (int{lanes})({numbers})
+#define SPACED(at, step) {spaced}
 #ifdef __clang__
-{_CONVERSIONS}
+{conversions}
+// Without a width, Clang splits 512-bit vectors in two. Inlined, a function would be compiled thrice.
+#define FUNCTION __attribute__((noinline, min_vector_width(32 * {lanes})))
+#else
+#define FUNCTION
 #endif
 #if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
 #define fetch_early(at) __builtin_prefetch((const void *)(size_t)(at))
 #else
 #define fetch_early(at)
 #endif
-#if defined(__clang__) && defined(__AVX__) && defined(cl_khr_fp64)
-#define OVERLOAD(type, name, code) {INLINE} __attribute__((overloadable)) type name(type x) {{ return code; }}
-OVERLOAD(float8, inline_sqrt, __builtin_ia32_sqrtps256(x))
-OVERLOAD(double8, inline_sqrt, sqrt(x))
-OVERLOAD(float8, inline_fabs, as_float8(as_uint8(x) << 1 >> 1))
-OVERLOAD(double8, inline_fabs, as_double8(as_ulong8(x) << 1 >> 1))
+#if defined(__clang__) && defined({feature}) && defined(cl_khr_fp64)
+#define OVERLOAD(type, name, code) {inline} __attribute__((overloadable)) type name(type x) {{ return code; }}
+OVERLOAD(float{lanes}, inline_sqrt, {root})
+OVERLOAD(double{lanes}, inline_sqrt, sqrt(x))
+OVERLOAD(float{lanes}, inline_fabs, as_float{lanes}(as_uint{lanes}(x) << 1 >> 1))
+OVERLOAD(double{lanes}, inline_fabs, as_double{lanes}(as_ulong{lanes}(x) << 1 >> 1))
 #undef sqrt
 #undef fabs
 #define sqrt inline_sqrt
 #define fabs inline_fabs
 #endif"""
 
+
+@cache
+def prelude(lanes: int) -> str:
+    types = [f"{name}{lanes}" for name in ("uchar", "int", "uint", "long", "ulong", "float", "double")]
+    return _PRELUDE.format(
+        lanes=lanes,
+        inline=INLINE,
+        numbers=", ".join(map(str, range(lanes))),
+        spaced=", ".join(f"(at)[{lane} * (step)]" for lane in range(lanes)),
+        conversions="\n".join(
+            f"#undef convert_{name}\n#define convert_{name}(x) __builtin_convertvector(x, {name})"
+            for name in types
+        ),
+        feature="__AVX512F__" if lanes == 16 else "__AVX__",
+        root="__builtin_ia32_sqrtps512(x, 4)" if lanes == 16 else "__builtin_ia32_sqrtps256(x)",
+    )
+
+
 LOAD = """$T load_$M(__global const $M *at) {
-typedef ${M}8 unaligned __attribute__((aligned(sizeof($M))));
+typedef $M$N unaligned __attribute__((aligned(sizeof($M))));
 return convert_$T(*(__global const unaligned *)at);
 }"""
 
-IN_RANGE = f"""int8 in_range(long first, long stride, long limit) {{
-long8 at = first + convert_long8({LANES}) * stride;
-return convert_int8(at >= 0 & at < limit) & 1;
-}}"""
-
-LOAD_STRIDED = """$T load_strided_$M(__global const $M *at, long stride, long count) {
-if (count >= 8) {
-if (stride == 1) return load_$M(at);
-return ($T)(at[0], at[stride], at[2 * stride], at[3 * stride],
-at[4 * stride], at[5 * stride], at[6 * stride], at[7 * stride]);
-}
-const long last = count - 1;
-return ($T)(at[0], at[min(1, last) * stride], at[min(2, last) * stride], at[min(3, last) * stride],
-at[min(4, last) * stride], at[min(5, last) * stride], at[last * stride], at[0]);
+IN_RANGE = """$T in_range(long first, long stride, long limit) {
+long$N at = first + convert_long$N(LANES) * stride;
+return convert_$T(at >= 0 & at < limit) & 1;
 }"""
 
-LOAD_EACH = """$T load_each_$M(__global const $M *base, long8 starts, long stride, int8 guard, long count) {
-const union { long8 whole; long lanes[8]; } at = {starts};
-const union { int8 whole; int lanes[8]; } allowed = {guard};
-union { ${M}8 whole; $M lanes[8]; } result;
+LOAD_STRIDED = """$T load_strided_$M(__global const $M *at, long stride, long count) {
+if (count >= $N) return stride == 1 ? load_$M(at) : ($T)(SPACED(at, stride));
+#if defined(__AVX512F__) && $MASKED
+if (stride == 1) return __builtin_ia32_loadups512_mask((const float *)(size_t)at, ($T)0, (1 << count) - 1);
+#endif
+union { $M$N whole; $M lanes[$N]; } result = {($M$N)0};
 #pragma nounroll
-for (int lane = 0; lane < 8; ++lane) {
-result.lanes[lane] = lane < count && allowed.lanes[lane] ? base[at.lanes[lane] + lane * stride] : 0;
+for (long lane = 0; lane < count; ++lane) result.lanes[lane] = at[lane * stride];
+return convert_$T(result.whole);
+}"""
+
+LOAD_EACH = """$T load_each_$M(__global const $M *base, long$N starts, long stride, int$N guard, long count) {
+const union { long$N whole; long lanes[$N]; } at = {starts};
+const union { int$N whole; int lanes[$N]; } allowed = {guard};
+union { $M$N whole; $M lanes[$N]; } result = {($M$N)0};
+#pragma nounroll
+for (long lane = 0; lane < min(count, $N); ++lane) {
+if (allowed.lanes[lane]) result.lanes[lane] = base[at.lanes[lane] + lane * stride];
 }
 return convert_$T(result.whole);
 }"""
 
-LOAD_GUARDED = """$T load_guarded_$M(__global const $M *base, long at, long stride, int8 guard, long count) {
+LOAD_GUARDED = """$T load_guarded_$M(__global const $M *base, long at, long stride, int$N guard, long count) {
 // A guard is a conjunction of ranges, so it holds for all the lanes between two that it holds for.
-if (stride == 1 && guard.s0 && guard.s7) return load_$M(base + at);
-const int4 some = guard.lo | guard.hi;
-if (!(some.s0 | some.s1 | some.s2 | some.s3)) return 0;
-return load_each_$M(base, (long8)at, stride, guard, count);
+if (stride == 1 && guard.s0 && guard.$LAST) return load_$M(base + at);
+const ulong2 some = as_ulong2($FOLDED);
+if (!(some.s0 | some.s1)) return 0;
+#if defined(__AVX512F__) && $MASKED
+const ushort wanted = __builtin_ia32_cmpd512_mask(guard, (int16)0, 4, (1 << min(count, 16)) - 1);
+if (stride == 1) return __builtin_ia32_loadups512_mask((const float *)(size_t)(base + at), ($T)0, wanted);
+#endif
+return load_each_$M(base, (long$N)at, stride, guard, count);
 }"""
 
 STORE = """void store_$M(__global $M *at, long stride, long count, $T value) {
-typedef ${M}8 unaligned __attribute__((aligned(sizeof($M))));
-const ${M}8 lanes = convert_${M}8(value);
-if (stride == 1 && count >= 8) {
-*(__global unaligned *)at = lanes;
+typedef $M$N unaligned __attribute__((aligned(sizeof($M))));
+if (stride == 1 && count >= $N) {
+*(__global unaligned *)at = convert_$M$N(value);
 return;
 }
-at[0] = lanes.s0;
-if (count > 1) at[stride] = lanes.s1;
-if (count > 2) at[2 * stride] = lanes.s2;
-if (count > 3) at[3 * stride] = lanes.s3;
-if (count > 4) at[4 * stride] = lanes.s4;
-if (count > 5) at[5 * stride] = lanes.s5;
-if (count > 6) at[6 * stride] = lanes.s6;
-if (count > 7) at[7 * stride] = lanes.s7;
+#if defined(__AVX512F__) && $MASKED
+if (stride == 1) return __builtin_ia32_storeups512_mask((float *)(size_t)at, value, (1 << count) - 1);
+#endif
+const union { $M$N whole; $M lanes[$N]; } source = {convert_$M$N(value)};
+#pragma nounroll
+for (long lane = 0; lane < min(count, $N); ++lane) at[lane * stride] = source.lanes[lane];
 }"""
 
 #: The helpers that each one calls.
 CALLS = {LOAD_STRIDED: (LOAD,), LOAD_GUARDED: (LOAD, LOAD_EACH)}
+
+
+def parts(lanes: int, single: bool) -> dict[str, str]:
+    """What the helpers need besides their types. `single` is for float32, whose tails AVX-512 can mask."""
+    return {
+        "LAST": f"s{lanes - 1:x}",
+        "FOLDED": "guard.lo | guard.hi"
+        if lanes == 8
+        else "guard.s0123 | guard.s4567 | guard.s89ab | guard.scdef",
+        "MASKED": str(int(single and lanes == 16)),
+    }

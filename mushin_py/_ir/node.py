@@ -75,7 +75,18 @@ class CustomKernel(NamedTuple):
 class Node:
     """One value. Once it is computed it becomes a `data` node, and lets go of its sources."""
 
-    __slots__ = ("argument", "depth", "dtype", "kind", "payload", "seen", "serial", "shape", "sources")
+    __slots__ = (
+        "argument",
+        "depth",
+        "dtype",
+        "kind",
+        "origin",
+        "payload",
+        "seen",
+        "serial",
+        "shape",
+        "sources",
+    )
 
     def __init__(
         self,
@@ -97,6 +108,8 @@ class Node:
         self.argument = argument
         #: Not part of the structure: the elements of data, or the number in a scalar.
         self.payload = payload
+        #: The user's line, if anyone asked.
+        self.origin: str | None = None
         self.serial = next(_serials)
         #: How many times it has been computed on the way to something else, without being stored.
         self.seen = 0

@@ -21,6 +21,8 @@ class Program(NamedTuple):
     held: tuple[int, ...] = ()
     #: Results with at most this many elements each get a kernel of their own.
     unfused_size: int = 0
+    #: It will run many times, which pays for kernels that no other program can share.
+    repeats: bool = False
 
 
 def pending_nodes(outputs: Sequence[Node]) -> list[Node]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mushin_py._errors import JitError, user_line
+from mushin_py._ir import origins
 from mushin_py._jit.survey import Survey
 from mushin_py._primitives.sources import identity
 from mushin_py._tape.numbers import NumberTrace, plain
@@ -43,7 +44,8 @@ class Recorder:
         try:
             self.scope.__enter__()
             current.recorder = self
-            return function()
+            with origins.noted():
+                return function()
         finally:
             current.recorder, self.scope.open, thread.scopes = None, False, []
 

@@ -17,7 +17,7 @@ from mushin_py._jit.recorder import Recorder, signature
 from mushin_py._jit.survey import Survey
 from mushin_py._primitives.sources import scalar
 from mushin_py._runtime.executable import Executable
-from mushin_py._runtime.realize import Storage, on_device, realize
+from mushin_py._runtime.realize import on_device, realize
 from mushin_py._runtime.session import Session
 from mushin_py._tape.numbers import LiveNumber, plain
 from mushin_py._tape.state import Cell, replace_all
@@ -151,7 +151,8 @@ class Recording:
         self._results = [described_result(result) for result in results]
 
         nodes = pending_nodes(list(outputs))
-        self._executable = Executable(describe(nodes, list(outputs)), session)
+        self._executable = Executable(describe(nodes, list(outputs))._replace(repeats=True), session)
+        self._lines = [node.origin for node in nodes]
         plan = self._executable.plan
         node_slots = {stand_in.node: slot for stand_in, slot in self._value_slots.items()}
         #: For each input of the plan, a slot, or data that is the same for every replay. That is a copy,
@@ -213,18 +214,17 @@ class Recording:
             # Captured data was compiled for in the layout that it has.
             captured = set(self._inputs)
             realize([node for node in pending if node not in captured])
-        buffers = self._executable.run(
+        payloads = self._executable.run(
             [on_device(node, session) for node in nodes],
             [[numbers[position] for position in positions] for positions in self._scalars],
+            self._lines,
         )
 
         def made(described: Any, old: Any = None) -> Any:
             if type(described) is not _Output:
                 return numbers[described.position] if type(described) is _Number else described
             position, shape, dtype = described
-            node = Node(
-                "data", (), shape, dtype, None, position is not None and Storage(session, buffers[position])
-            )
+            node = Node("data", (), shape, dtype, None, position is not None and payloads[position])
             return Value(node, old.tracked, None, old.gradient) if type(old) is Value else Value(node)
 
         actual: dict[Value, Value] = {}

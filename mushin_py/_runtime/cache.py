@@ -99,9 +99,9 @@ def digest(*parts: object) -> str:
     return hashlib.blake2b(repr(parts).encode(), digest_size=16).hexdigest()
 
 
-def fetch(key: str) -> dict[str, bytes]:
+def fetch(key: str, shelf: str = "programs") -> dict[str, bytes]:
     """The files of a program; none if its archive is missing or damaged."""
-    path = folder() / "programs" / f"{key}.zip"
+    path = folder() / shelf / f"{key}.zip"
     try:
         with zipfile.ZipFile(path) as archive:
             files = {name: archive.read(name) for name in archive.namelist()}
@@ -115,10 +115,10 @@ def fetch(key: str) -> dict[str, bytes]:
     return files
 
 
-def store(key: str, files: Mapping[str, bytes]) -> None:
+def store(key: str, files: Mapping[str, bytes], shelf: str = "programs") -> None:
     """Keep the files of a program, if the disk allows."""
     with contextlib.suppress(OSError):
-        programs, draft = folder() / "programs", own_folder() / "draft.zip"
+        programs, draft = folder() / shelf, own_folder() / "draft.zip"
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for name, content in files.items():
                 archive.writestr(name, content)

@@ -13,6 +13,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from mushin_py._compiler.target import DEFAULT_TILE, Tile
 from mushin_py._errors import DeviceError
 from mushin_py._runtime import cache
 
@@ -114,6 +115,16 @@ def fault_of(device: Device, trust_earlier: bool = True) -> str | None:
 def lanes_of(device: Device) -> int:
     """The width of a working CPU's vectors. Not what it reports: PoCL may claim 16, and crash on them."""
     return 16 if _verdict([*_surroundings(), str(device)]).read_text().endswith("16\n") else 8
+
+
+def tile_of(device: Device) -> Tile:
+    """The tile that tuning found for this device and driver, or else the default."""
+    files = cache.fetch(cache.digest("tile", device[1:]), "tiles")
+    return Tile(*files["tile"]) if files else DEFAULT_TILE
+
+
+def remember_tile(device: Device, tile: Tile) -> None:
+    cache.store(cache.digest("tile", device[1:]), {"tile": bytes(tile)}, "tiles")
 
 
 def choose(wanted: int | str | None) -> tuple[Device, cl.Device]:

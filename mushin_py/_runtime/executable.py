@@ -5,17 +5,19 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
+from mushin_py._compiler.launch import Launch
 from mushin_py._compiler.plan import make_plan
-from mushin_py._compiler.printer import Launch
 from mushin_py._compiler.target import PADDING
 from mushin_py._dtypes import float64
 from mushin_py._errors import DeviceError
 from mushin_py._ir.node import NO_FAULT
 from mushin_py._ir.program import Program
+from mushin_py._runtime import profiling
 from mushin_py._runtime.session import DeviceBuffer, Session
 
 if TYPE_CHECKING:
@@ -25,6 +27,17 @@ if TYPE_CHECKING:
 #: the largest buffer of each launch.
 _BYTES_PER_RUN = 8 << 20
 _BYTES_PER_LAUNCH = _BYTES_PER_RUN // 256
+
+
+class Storage(NamedTuple):
+    """The payload of a data node that is on a device."""
+
+    session: Session
+    buffer: DeviceBuffer
+    #: The elements, if they have been read already.
+    copy: npt.NDArray[Any] | None = None
+    #: It was computed because its chain had got too long.
+    overflow: bool = False
 
 
 class Executable:
@@ -51,6 +64,13 @@ class Executable:
         runs = [0, *[done // _BYTES_PER_RUN for done in work]]
         #: How many launches remain at the end of each run.
         self._pauses = {0, *[len(runs) - 1 - at for at in range(1, len(runs)) if runs[at] > runs[at - 1]]}
+        # The host waits for the last check anyway, so single numbers that are ready by then come along.
+        checked = [
+            at for at, (launch, _) in enumerate(plan.launches) if launch.written & dict(plan.checks).keys()
+        ]
+        ready = [launch.written for launch, _ in plan.launches[: max(checked, default=-1) + 1]]
+        numbers = {kept.buffer for kept in plan.kept if plan.buffers[kept.buffer].size == 1}
+        copied = [*dict(plan.checks), *numbers.intersection(frozenset[int]().union(*ready))]
         self._steps = [
             (
                 launch,
@@ -60,16 +80,22 @@ class Executable:
                 session.upload(np.array([*launch.sizes, 0], np.int64)),
                 (launch.groups * launch.group_size,),
                 (launch.group_size,),
-                [check for check in plan.checks if check[0] in launch.written],
+                [(buffer, plan.buffers[buffer].dtype.numpy) for buffer in copied if buffer in launch.written],
                 released,
             )
             for launch, released in plan.launches
         ]
 
-    def run(self, inputs: Sequence[DeviceBuffer], scalars: Sequence[Sequence[Any]]) -> list[DeviceBuffer]:
-        """The buffers of `plan.kept`, given those of `plan.inputs` and the numbers of `plan.scalars`.
+    def run(
+        self,
+        inputs: Sequence[DeviceBuffer],
+        scalars: Sequence[Sequence[Any]],
+        lines: Sequence[str | None] = (),
+    ) -> list[Storage]:
+        """The values of `plan.kept`, given the buffers of `plan.inputs` and the numbers of `plan.scalars`.
 
-        No input is changed, so an error loses nothing. The caller holds the session's lock.
+        No input is changed, so an error loses nothing. The caller holds the session's lock. For profiles,
+        `lines` has the origin of each position in the program.
         """
         session, plan = self.session, self.plan
         session.reserve(self._peak, self._largest)
@@ -80,16 +106,23 @@ class Executable:
             with np.errstate(over="ignore"):
                 for (buffer, dtype, _), numbers in zip(plan.scalars, scalars, strict=True):
                     buffers[buffer] = session.upload(np.array(numbers, dtype.numpy))
-            self._launch(buffers)
+            copies = self._launch(buffers, lines)
         except session.cl.Error as error:
             raise session.failure(error, self._peak) from None
-        return [buffers[kept.buffer] for kept in plan.kept]
+        for buffer, message in plan.checks:
+            if copies[buffer][0] != NO_FAULT:
+                raise IndexError(message.format(copies[buffer][0]))
+        return [Storage(session, buffers[kept.buffer], copies.get(kept.buffer)) for kept in plan.kept]
 
-    def _launch(self, buffers: list[DeviceBuffer]) -> None:
+    def _launch(
+        self, buffers: list[DeviceBuffer], lines: Sequence[str | None]
+    ) -> dict[int, npt.NDArray[Any]]:
+        """Start every kernel, and wait for the buffers that the host needs copies of."""
         session = self.session
         allocate, enqueue, queue = session.pool.allocate, session.cl.enqueue_nd_range_kernel, session.queue
-        faults, remaining, watched = [], len(self._steps), session.debug or not self._has_run
-        for launch, kernel, written, arguments, sizes, everything, group, checks, released in self._steps:
+        remaining, watched = len(self._steps), session.debug or not self._has_run
+        copies, copying = {}, []
+        for launch, kernel, written, arguments, sizes, everything, group, copied, released in self._steps:
             for buffer, size in written:
                 buffers[buffer] = allocate(size)
             if kernel is None:
@@ -100,17 +133,19 @@ class Executable:
                     set_argument(position, buffers[buffer])
                 set_argument(len(arguments), sizes)
                 event = enqueue(queue, kernel, everything, group)
+            for buffer, dtype in copied:
+                copies[buffer] = np.empty(1, dtype)
+                copying.append(session.download(buffers[buffer], copies[buffer]))
             # The queue is in order, so whoever gets these next will wait for this kernel.
             for buffer in released:
                 buffers[buffer] = None
-            for buffer, message in checks:
-                fault = np.empty(1, np.int64)
-                faults.append((session.download(buffers[buffer], fault), fault, message))
             if watched:
                 # A driver may finish compiling only now, and tell of a failure only in this event.
                 event.wait()
                 if session.debug:
                     self._report(launch, event)
+            for profile in profiling.active:
+                profile._add(self._described(launch, lines), event)
             remaining -= 1
             if remaining in self._pauses:
                 queue.flush()
@@ -118,10 +153,15 @@ class Executable:
         if not self._has_run:
             session.keep(launch.kernel for launch, _ in self.plan.launches)
             self._has_run = True
-        for copied, fault, message in faults:
-            copied.wait()
-            if fault[0] != NO_FAULT:
-                raise IndexError(message.format(fault[0]))
+        for event in reversed(copying):
+            event.wait()
+        return copies
+
+    def _described(self, launch: Launch, lines: Sequence[str | None]) -> profiling.KernelProfile:
+        known = dict.fromkeys(filter(None, [lines[position] for position in launch.positions if lines]))
+        buffers = [self.plan.buffers[buffer] for buffer in launch.buffers]
+        size = sum(buffer.size * buffer.dtype.itemsize for buffer in buffers)
+        return profiling.KernelProfile(launch.kernel.name, tuple(known), 1, 0.0, launch.operations, size)
 
     def _on_host(self, launch: Launch, buffers: list[DeviceBuffer]) -> cl.Event:
         assert launch.host is not None
@@ -129,7 +169,7 @@ class Executable:
         operands: list[Any] = []
         results: list[Any] = []
         for buffer in launch.buffers:
-            written, (size, dtype) = buffer in launch.written, self.plan.buffers[buffer][:2]
+            written, (size, dtype) = buffer in launch.written, self.plan.buffers[buffer]
             flags = cl.map_flags.WRITE if written else cl.map_flags.READ
             array, _ = cl.enqueue_map_buffer(queue, buffers[buffer], flags, 0, (size,), dtype.numpy)
             (results if written else operands).append(array)

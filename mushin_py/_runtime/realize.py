@@ -7,15 +7,16 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from mushin_py._ir.node import Node
 from mushin_py._ir.program import Program, describe, pending_nodes
+from mushin_py._runtime import profiling
 from mushin_py._runtime import session as sessions
-from mushin_py._runtime.executable import Executable
+from mushin_py._runtime.executable import Executable, Storage
 from mushin_py._runtime.memory import padded_copy
 from mushin_py._runtime.session import DeviceBuffer, Session
 
@@ -28,15 +29,6 @@ _UNFUSED_IN_LOOPS = 16384
 _CACHED_INSTRUCTIONS = 100_000
 
 _UNHELD = next(map(sys.getrefcount, [object()]))
-
-
-class Storage(NamedTuple):
-    """The payload of a data node that is on a device."""
-
-    session: Session
-    buffer: DeviceBuffer
-    #: It was computed because its chain had got too long.
-    overflow: bool = False
 
 
 class _Executables:
@@ -88,12 +80,13 @@ def realize(outputs: Sequence[Node], overflow: bool = False, fuse: bool = True) 
             Program(program.instructions, program.outputs, _held(nodes, program), unfused_size), session
         )
         plan = executable.plan
-        buffers = executable.run(
+        payloads = executable.run(
             [on_device(nodes[position], session) for position, _ in plan.inputs],
             [[nodes[position].payload for position in positions] for _, _, positions in plan.scalars],
+            [node.origin for node in nodes] if profiling.active else (),
         )
-        for (position, _, strides), buffer in zip(plan.kept, buffers, strict=True):
-            nodes[position].become(Storage(session, buffer, overflow), strides)
+        for (position, _, strides), payload in zip(plan.kept, payloads, strict=True):
+            nodes[position].become(payload._replace(overflow=True) if overflow else payload, strides)
         for node in nodes:
             if node.sources:
                 node.seen += 1
@@ -137,6 +130,8 @@ def _flat(node: Node) -> npt.NDArray[Any]:
     payload, size = node.payload, math.prod(node.shape)
     if type(payload) is not Storage:
         return np.array(payload[:size])
+    if payload.copy is not None:
+        return payload.copy.copy()
     sessions.refuse_if_forked()
     array = np.empty(size, node.dtype.numpy)
     payload.session.download(payload.buffer, array).wait()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy.typing as npt
 
-from mushin_py._compiler.printer import Kernel
+from mushin_py._compiler.launch import Kernel
 from mushin_py._compiler.target import PADDING, Target
 from mushin_py._errors import DeviceError
 from mushin_py._runtime import devices
@@ -49,14 +49,16 @@ class Session:
         self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         on_cpu = self.device.kind == "cpu"
         schedule = os.environ.get("MUSHIN_SCHEDULE") or ("cpu" if on_cpu else "gpu")
-        if schedule not in ("cpu", "gpu"):
-            raise DeviceError(f"MUSHIN_SCHEDULE must be cpu or gpu, not {schedule!r}")
+        lanes = {"cpu": devices.lanes_of(self.device), "cpu8": 8, "cpu16": 16, "gpu": 1}
+        if schedule not in lanes:
+            raise DeviceError(f"MUSHIN_SCHEDULE must be one of {', '.join(lanes)}, not {schedule!r}")
         self.target = Target(
-            cpu=schedule == "cpu",
+            lanes=lanes[schedule],
             cores=self.handle.max_compute_units,
             local_memory=self.handle.local_mem_size,
             work_group_size=min(self.handle.max_work_group_size, self.handle.max_work_item_sizes[0]),
             arguments=self.handle.max_parameter_size // 8,
+            tile=devices.tile_of(self.device),
         )
         self.has_float64 = bool(self.handle.double_fp_config)
         self._largest_buffer, self._memory = self.handle.max_mem_alloc_size, self.handle.global_mem_size
@@ -192,6 +194,11 @@ if hasattr(os, "register_at_fork"):
 def device() -> Device:
     """The device in use. If none is yet, this chooses one, as computing a value would."""
     return current().device
+
+
+def synchronize() -> None:
+    """Wait for the kernels that have been launched, as a timing must. Reading a value waits by itself."""
+    current().queue.finish()
 
 
 def use_device(wanted: int | str | Device) -> Device:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from mushin_py._dtypes import DType
 from mushin_py._errors import MushinError
+from mushin_py._ir import origins
 from mushin_py._ir.node import Node, Shape
 from mushin_py._runtime.realize import MAXIMUM_DEPTH, realize
 
@@ -143,6 +144,8 @@ class Primitive:
                 if scope is None or value.scope.id > scope.id:
                     scope = value.scope
         node = self.lower(parameter, *[value.node for value in inputs])
+        if origins.requests:
+            origins.note(node)
         if node.depth > MAXIMUM_DEPTH and scope is None:
             realize([node], overflow=True)
         result = Value(node, tracked and self.differentiable and node.dtype.is_floating, scope)
