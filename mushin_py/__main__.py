@@ -11,9 +11,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m mushin_py")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("doctor", help="try each OpenCL device, and say how to mend what fails")
-    tuning = commands.add_parser(
-        "tune", help="find and remember the fastest tile for a GPU's matrix products"
-    )
+    tuning = commands.add_parser("tune", help="find and remember a GPU's fastest tile for products")
     tuning.add_argument("--size", type=int, default=2048, help="of the square matrices that are timed")
     arguments = parser.parse_args()
     if arguments.command == "tune" and not 128 <= arguments.size <= 16384:

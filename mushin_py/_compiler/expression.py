@@ -32,6 +32,7 @@ class Storage(Protocol):
     stored: dict[int, Stored]
     #: Views that are something other than zero outside their source.
     fills: dict[int, str]
+    copies: int
 
     def store(self, position: int) -> Stored: ...
     def dense(self, position: int) -> Stored: ...
@@ -117,6 +118,7 @@ class Expression:
             if moved is None:
                 return self._flat_address(position, index)
             position, index = storage.instructions[position][1][0], moved
+        storage.copies += position not in storage.stored
         return self._address(storage.store(position), index)
 
     def _add(self, step: Step, affine: Affine | None = None) -> int:
@@ -127,8 +129,12 @@ class Expression:
         return stored.buffer, self.combine(index, stored.strides, stored.offset)
 
     def _flat_address(self, reshape: int, index: Index) -> tuple[int, Affine]:
-        _, sources, shape, _, _ = self._storage.instructions[reshape]
-        return self._address(self._storage.dense(sources[0])._replace(strides=row_major(shape)), index)
+        storage = self._storage
+        _, (source,), shape, _, _ = storage.instructions[reshape]
+        stored = storage.stored.get(source)
+        dense = storage.dense(source)
+        storage.copies += dense != stored
+        return self._address(dense._replace(strides=row_major(shape)), index)
 
     def _load(self, dtype: DType, buffer: int, address: Affine, guard: tuple[int, ...]) -> int:
         return self._add(Step("load", dtype, buffer, guard), address)

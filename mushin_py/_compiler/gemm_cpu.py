@@ -174,7 +174,8 @@ fetch_early(from + $strips * $R + 7);
 fetch_early(from + 2 * $strips * $R - 1);
 #pragma unroll
 for (int ahead = 0; ahead < $strips; ++ahead) {
-strip_copies[ahead][k].whole = *(__global const unaligned *)(from + (strip + $R * ahead < last_row) * $R * ahead);
+const int start = strip + $R * ahead < last_row ? $R * ahead : 0;
+strip_copies[ahead][k].whole = *(__global const unaligned *)(from + start);
 }
 }
 """
@@ -258,7 +259,13 @@ def _terms(product: ProductParts, taps: int) -> tuple[dict[str, object], list[st
     if len(product.depth) == 1:
         left_at = "k" if product.depth[0][1] == 1 else "k * left_stride0"
         start, right_at = "done * left_stride0", "(done + k) * right_stride0"
-        return dict(offset_tables="", slot="k", left_start=start, left_at=left_at, right_at=right_at), []
+        return {
+            "offset_tables": "",
+            "slot": "k",
+            "left_start": start,
+            "left_at": left_at,
+            "right_at": right_at,
+        }, []
     loops = range(len(product.depth))
     product.printer.size(taps, "taps")
     tables = fill(
@@ -269,9 +276,13 @@ def _terms(product: ProductParts, taps: int) -> tuple[dict[str, object], list[st
         advance=_advance([f"k{loop}" for loop in loops], [f"depth{loop}" for loop in loops]),
     )
     return (
-        dict(
-            offset_tables=tables, slot="slot[k]", left_start="0", left_at="left_at[k]", right_at="right_at[k]"
-        ),
+        {
+            "offset_tables": tables,
+            "slot": "slot[k]",
+            "left_start": "0",
+            "left_at": "left_at[k]",
+            "right_at": "right_at[k]",
+        },
         [f"index_t left_at[{_MOST_DEPTH}], right_at[{_MOST_DEPTH}], slot[{_MOST_DEPTH}];"],
     )
 
@@ -315,7 +326,7 @@ def print_kernel(group: Group, buffers: Sequence[Buffer], needed: Collection[int
     most_columns = min(packed // panel_depth, partial // tile.rows, _MOST_COLUMNS)
     rows, columns = _blocks(product, target, tile, most_columns, partial if depth < product.length else 0)
     row_blocks, column_blocks = -(-product.rows // rows), -(-product.columns // columns)
-    sizes = dict(block_rows=rows, block_columns=columns, block_depth=depth, panel_depth=panel_depth)
+    sizes = {"block_rows": rows, "block_columns": columns, "block_depth": depth, "panel_depth": panel_depth}
     for name, value in dict(sizes, row_blocks=row_blocks, column_blocks=column_blocks).items():
         printer.size(value, name)
 

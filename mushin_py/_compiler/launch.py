@@ -49,6 +49,12 @@ class Launch(NamedTuple):
     operations: int = 0
     positions: tuple[int, ...] = ()
 
+    def renumbered(self, number: Callable[[int], int]) -> Launch:
+        """The same over other buffers."""
+        return self._replace(
+            buffers=tuple(map(number, self.buffers)), written=frozenset(map(number, self.written))
+        )
+
 
 def kernel_name(kind: str, source: str, helpers: Iterable[str] = ()) -> str:
     digest = hashlib.blake2b("".join([*helpers, source]).encode(), digest_size=6).hexdigest()

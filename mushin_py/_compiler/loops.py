@@ -104,6 +104,12 @@ def _nested(printer: Printer, loops: Sequence[int], body: list[str], vector: int
     return ["{", *body, "}"] if not loops else body
 
 
+def _fetch_ahead(printer: Printer) -> list[str]:
+    """Prefetch the streams that were printed since the last call. The CPU's own stops at each page."""
+    streams, printer.streams = printer.streams, []
+    return [f"fetch_early({address} + 512);" for address in dict.fromkeys(streams)]
+
+
 def _combined(printer: Printer, reducer: Reducer, dtype: DType, first: str, second: str) -> str:
     return printer.formula(reducer.formula, dtype, [(first, dtype), (second, dtype)])
 
@@ -135,7 +141,7 @@ def for_cpu(group: Group, buffers: Sequence[Buffer], needed: Collection[int], ta
     printer = Printer(buffers, extents, target.lanes, vector)
 
     def loop(body: list[str]) -> list[str]:
-        return _nested(printer, inner, body, vector)
+        return _nested(printer, inner, [*_fetch_ahead(printer), *body], vector)
 
     def real_lanes(value: str, identity: str, dtype: DType) -> str:
         kind = "long" if dtype.itemsize == 8 else "int"

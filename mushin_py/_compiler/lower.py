@@ -32,7 +32,7 @@ class Lowering:
     """The stages of one program, each after those that it reads."""
 
     def __init__(self, instructions: list[Instruction], target: Target) -> None:
-        self._target = target
+        self.target = target
         self.instructions = instructions
         self.buffers: list[Buffer] = []
         self.stages: list[Stage | Call] = []
@@ -41,6 +41,8 @@ class Lowering:
         #: The buffer of each input, and for each type the buffer that holds its scalars.
         self.inputs: dict[int, int] = {}
         self.scalars: dict[DType, tuple[int, list[int]]] = {}
+        #: How often a value was needed in memory on the way to another.
+        self.copies = 0
         self._dense: dict[int, Stored] = {}
         self._calls: dict[int, Call] = {}
         for position, (kind, _, shape, dtype, strides) in enumerate(instructions):
@@ -80,6 +82,7 @@ class Lowering:
         try:
             buffer, address = expression.locate(position, expression.index)
         except NeedsSplit:
+            self.copies += 1
             return self.store(position)
         return Stored(
             buffer, tuple([address[axis[0]] if axis else 0 for axis in expression.variables]), address[-1]
@@ -186,7 +189,7 @@ class Lowering:
             )
             outer.append(outer.pop(outer.index(columns)))
         by_right = _merged(sorted(depth, key=lambda loop: -abs(loop[2])))
-        if self._target.cpu and outer[-1][2] != 1 and _is_dense([(loop[0], loop[2]) for loop in by_right]):
+        if self.target.cpu and outer[-1][2] != 1 and _is_dense([(loop[0], loop[2]) for loop in by_right]):
             # Packing is then a transposition of whole vectors.
             depth = by_right
         size, parts = math.prod(shape), 1

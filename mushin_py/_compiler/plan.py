@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from mushin_py._compiler import gemm_cpu, gemm_gpu, loops
+from mushin_py._compiler import gemm_cpu, gemm_gpu, loops, memo
 from mushin_py._compiler.access import row_major
 from mushin_py._compiler.bundle import bundle
 from mushin_py._compiler.fuse import Group, fuse
@@ -53,10 +53,11 @@ def make_plan(program: Program, target: Target) -> Plan:
     purposes: dict[int, int] = {}
     for position in sorted(roots):
         count = len(lowering.buffers)
-        if position in wanted_dense:
+        kind, dense = instructions[position][0], position in wanted_dense
+        if kind != "kernel" and not (dense and kind == "reshape"):
+            memo.store(lowering, position, dense)
+        if dense:
             lowering.dense(position)
-        elif instructions[position][0] != "kernel":
-            lowering.store(position)
         purposes.update(dict.fromkeys(range(count, len(lowering.buffers)), origin[position]))
     kept = [Kept(position, lowering.dense(moved[position]).buffer, None) for position in program.outputs]
     checks = [(lowering.dense(fault).buffer, message) for fault, message in faults]
@@ -133,7 +134,7 @@ def _print(
         return _print_call(kernel, buffers, target)
     for_product = gemm_cpu.print_kernel if target.cpu else gemm_gpu.print_kernel
     for_loops = loops.for_cpu if target.cpu else loops.for_gpu
-    return (for_product if kernel.product else for_loops)(kernel, buffers, needed, target)
+    return memo.printed(for_product if kernel.product else for_loops, kernel, buffers, needed, target)
 
 
 def _print_call(call: Call, buffers: Sequence[Buffer], target: Target) -> Launch:

@@ -14,6 +14,8 @@ _MOST_STEPS = 48
 #: A value that costs no more than this is cheaper to compute again than to store and load.
 _CHEAP = 6
 _GATHER_COST = 4
+#: A running total this large is stored after every few products, or all of them would be in memory at once.
+_LARGE, _MOST_PRODUCTS = 65536, 4
 
 _MOVEMENT = ("view", "reshape", "check")
 INPUTS = ("data", "placeholder")
@@ -81,6 +83,9 @@ def choose_roots(instructions: Sequence[Instruction], outputs: Sequence[int], un
             shared = users[position] > 1 and (wide > 1 or (whole.cost > _CHEAP and bool(whole.loads)))
             if shared or size <= unfused_size or (position in repeated and whole.cost > _CHEAP // 2):
                 roots.add(position)
+        if kind == "map" and argument.name == "add" and size >= _LARGE:
+            products = sum(instructions[load][0] == "contract" for load in whole.loads)
+            roots.update([position] if products >= _MOST_PRODUCTS else [])
         if whole.steps > _MOST_STEPS or kind in (*INPUTS, "reduce", "contract", "kernel", "result"):
             roots.add(position)
         inlined.append(_Inlined(1, 0, frozenset([position])) if position in roots else whole)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from mushin_py._compiler.access import Access
@@ -65,6 +66,17 @@ class Stage(NamedTuple):
         if self.product:
             return [self.product.left, self.product.right]
         return [step.buffer for step in self.steps if step.buffer is not None]
+
+    def renumbered(self, number: Callable[[int], int]) -> Stage:
+        """The same over other buffers."""
+        steps, product = list(self.steps), self.product
+        for at, (kind, dtype, detail, operands, access) in enumerate(steps):
+            if kind == "load":
+                steps[at] = Step(kind, dtype, number(detail), operands, access)
+            elif kind == "gather":
+                steps[at] = Step(kind, dtype, (number(detail[0]), *detail[1:]), operands, access)
+        product = product and product._replace(left=number(product.left), right=number(product.right))
+        return Stage(tuple(steps), self.size, number(self.buffer), self.store, self.reducer, product)
 
     def accesses(self) -> list[Access]:
         own = [self.product.left_access, self.product.right_access] if self.product else []

@@ -110,8 +110,9 @@ class _Jitted:
         self._count += 1
         if self._count == _MOST_RECORDINGS // 2:
             warnings.warn(
-                f"the jitted function `{self._name}` has been recorded {self._count} times, because {reason}. "
-                "Each recording costs more than a call without jit: pass what changes as a tensor or a float",
+                f"the jitted function `{self._name}` has been recorded {self._count} times, because "
+                f"{reason}. Each recording costs more than a call without jit: pass what changes as a "
+                "tensor or a float",
                 RuntimeWarning,
                 stacklevel=4,
             )

@@ -170,9 +170,12 @@ class Executable:
         results: list[Any] = []
         for buffer in launch.buffers:
             written, (size, dtype) = buffer in launch.written, self.plan.buffers[buffer]
-            flags = cl.map_flags.WRITE if written else cl.map_flags.READ
-            array, _ = cl.enqueue_map_buffer(queue, buffers[buffer], flags, 0, (size,), dtype.numpy)
+            flags = cl.map_flags.WRITE_INVALIDATE_REGION if written else cl.map_flags.READ
+            array, mapped = cl.enqueue_map_buffer(
+                queue, buffers[buffer], flags, 0, (size,), dtype.numpy, is_blocking=False
+            )
             (results if written else operands).append(array)
+        mapped.wait()
         try:
             launch.host(operands, results)
         finally:

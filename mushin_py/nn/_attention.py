@@ -3,37 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Generic, Literal, TypeAlias, overload
+from typing import Generic, Literal, overload
 
 from mushin_py import _shapes as shapes
-from mushin_py._dtypes import FloatType, boolean, float32, int32
+from mushin_py._dtypes import FloatType, boolean, float32
 from mushin_py._errors import DTypeError
 from mushin_py._primitives import elementwise as each
 from mushin_py._primitives.movement import slice_axis
-from mushin_py._primitives.reductions import masked_softmax, mean
-from mushin_py._primitives.sources import iota
+from mushin_py._primitives.reductions import mean
 from mushin_py._primitives.structure import move_axis, reshape
 from mushin_py._tape.value import Value
 from mushin_py._tensor import (
     AnyConstant,
     AnyTensor,
     AnyVariable,
-    Constant,
     Unknown,
     Variable,
     as_value,
-    matrix_product,
     promoted,
     push,
 )
-from mushin_py.nn._common import Fixed, In, Input, Options, count, fraction, integers, number, shape_of
-from mushin_py.nn._dropout import dropped
+from mushin_py.nn._common import Fixed, In, Input, Options, count, fraction, shape_of
 from mushin_py.nn._initial_values import filled, uniform
 from mushin_py.nn._linear import Linear, affine
+from mushin_py.nn._mixing import Attention, Offset
 from mushin_py.nn._module import Module
-
-Offset: TypeAlias = int | Constant[()] | None
 
 
 def _mask(data: Input, like: Value, name: str) -> Value:
@@ -45,34 +39,6 @@ def _mask(data: Input, like: Value, name: str) -> Value:
             f"{name} is boolean, or floats to add to the scores, not {mask.dtype}: compare it with 0"
         )
     return each.cast(as_value(data, like.dtype), like.dtype)
-
-
-def _weights(
-    query: Value,
-    key: Value,
-    masks: Sequence[Value],
-    dropout_p: float,
-    is_causal: bool,
-    scale: float | None,
-    offset: Offset,
-) -> Value:
-    """How much each query takes of each key's value. A boolean mask is true where it may take any."""
-    if offset is not None and not is_causal:
-        raise ValueError("causal_offset only means something with is_causal=True")
-    scores = matrix_product(query, key, False, True)
-    scores = each.multiply(
-        scores, number(max(query.shape[-1], 1) ** -0.5 if scale is None else scale, scores)
-    )
-    for mask in masks:
-        scores = each.where(mask, scores, -math.inf) if mask.dtype is boolean else each.add(scores, mask)
-    last = len(scores.shape) - 1
-    if is_causal:
-        # The offset is an argument of the kernel, so a growing cache compiles nothing.
-        start = integers(0 if offset is None else offset, "causal_offset")
-        shapes.same(start.shape, (), "use a causal_offset {} where {} is needed")
-        ahead = each.subtract(iota(scores.shape, last, int32), iota(scores.shape, last - 1, int32))
-        scores = each.where(each.less_equal(ahead, each.cast(start, int32)), scores, -math.inf)
-    return dropped(masked_softmax(scores, (last,)), dropout_p)
 
 
 @overload
@@ -160,8 +126,7 @@ def scaled_dot_product_attention(
     offset = None if causal_offset is None else 0
     shapes.attention(queries.shape, keys.shape, values.shape, shape_of(mask), is_causal, offset)
     masks = [mask] if mask else []
-    weights = _weights(queries, keys, masks, dropout_p, is_causal, scale, causal_offset)
-    result = matrix_product(weights, values, False, False)
+    result = Attention.of(queries, keys, masks, dropout_p, is_causal, scale, causal_offset).mix(values)
     return push("scaled_dot_product_attention", result, (queries, keys, values, *masks))
 
 
@@ -268,16 +233,17 @@ class MultiheadAttention(Module, Generic[In, Options]):
         offset = None if causal_offset is None else 0
         shapes.attention(queries.shape, keys.shape, values.shape, None, is_causal, offset)
         masks = self._masks(queries, keys, key_padding_mask, attn_mask)
-        weights = _weights(queries, keys, masks, self.dropout, is_causal, None, causal_offset)
+        attention = Attention.of(queries, keys, masks, self.dropout, is_causal, None, causal_offset)
 
         head_axis = len(shape) - 2
-        mixed = move_axis(matrix_product(weights, values, False, False), head_axis, head_axis + 1)
+        mixed = move_axis(attention.mix(values), head_axis, head_axis + 1)
         result = affine(reshape(mixed, inputs[0].shape), out_weight, out_bias)
         if len(shape) == 3 and not self.batch_first:
             result = move_axis(result, 0, 1)
         output = push("multihead_attention", result, operands + masks)
         if not need_weights:
             return output, None
+        weights = attention.weights()
         if average_attn_weights:
             weights = reshape(mean(weights, (head_axis,)), (*weights.shape[:-3], *weights.shape[-2:]))
         return output, push("attention_weights", weights, operands + masks)
@@ -298,7 +264,7 @@ class MultiheadAttention(Module, Generic[In, Options]):
         return [move_axis(reshape(x, (*x.shape[:-1], *heads)), last, last - 1) for x in projected]
 
     def _masks(self, queries: Value, keys: Value, padding: Input | None, pairs: Input | None) -> list[Value]:
-        """The masks, as `_weights` takes them."""
+        """The masks, as `Attention` takes them."""
         batch, lengths = queries.shape[:-3], (queries.shape[-2], keys.shape[-2])
         masks = []
         if padding is not None:
