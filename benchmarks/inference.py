@@ -1,4 +1,4 @@
-"""The pretrained examples beside PyTorch in inference mode. It needs `transformers`, and downloads weights."""
+"""The pretrained examples beside PyTorch in inference mode. It needs `transformers`, and fetches weights."""
 
 import argparse
 import runpy

@@ -4,6 +4,7 @@
 """
 
 from functools import cache
+from string import Template
 
 INLINE = "static inline __attribute__((always_inline))"
 
@@ -13,12 +14,12 @@ _PRELUDE = """#undef min
 #undef clamp
 #define min(a, b) ((a) < (b) ? (a) : (b))
 #define clamp(x, low, high) ((x) < (low) ? (low) : (x) > (high) ? (high) : (x))
-#define LANES (int{lanes})({numbers})
-#define SPACED(at, step) {spaced}
+#define LANES (int${N})($numbers)
+#define SPACED(at, step) $spaced
 #ifdef __clang__
-{conversions}
+$conversions
 // Without a width, Clang splits 512-bit vectors in two. Inlined, a function would be compiled thrice.
-#define FUNCTION __attribute__((noinline, min_vector_width(32 * {lanes})))
+#define FUNCTION __attribute__((noinline, min_vector_width(32 * ${N})))
 #else
 #define FUNCTION
 #endif
@@ -27,12 +28,12 @@ _PRELUDE = """#undef min
 #else
 #define fetch_early(at)
 #endif
-#if defined(__clang__) && defined({feature}) && defined(cl_khr_fp64)
-#define OVERLOAD(type, name, code) {inline} __attribute__((overloadable)) type name(type x) {{ return code; }}
-OVERLOAD(float{lanes}, inline_sqrt, {root})
-OVERLOAD(double{lanes}, inline_sqrt, sqrt(x))
-OVERLOAD(float{lanes}, inline_fabs, as_float{lanes}(as_uint{lanes}(x) << 1 >> 1))
-OVERLOAD(double{lanes}, inline_fabs, as_double{lanes}(as_ulong{lanes}(x) << 1 >> 1))
+#if defined(__clang__) && defined($feature) && defined(cl_khr_fp64)
+#define OVERLOAD(type, name, code) $inline __attribute__((overloadable)) type name(type x) { return code; }
+OVERLOAD(float${N}, inline_sqrt, $root)
+OVERLOAD(double${N}, inline_sqrt, sqrt(x))
+OVERLOAD(float${N}, inline_fabs, as_float${N}(as_uint${N}(x) << 1 >> 1))
+OVERLOAD(double${N}, inline_fabs, as_double${N}(as_ulong${N}(x) << 1 >> 1))
 #undef sqrt
 #undef fabs
 #define sqrt inline_sqrt
@@ -43,8 +44,8 @@ OVERLOAD(double{lanes}, inline_fabs, as_double{lanes}(as_ulong{lanes}(x) << 1 >>
 @cache
 def prelude(lanes: int) -> str:
     types = [f"{name}{lanes}" for name in ("uchar", "int", "uint", "long", "ulong", "float", "double")]
-    return _PRELUDE.format(
-        lanes=lanes,
+    return Template(_PRELUDE).substitute(
+        N=lanes,
         inline=INLINE,
         numbers=", ".join(map(str, range(lanes))),
         spaced=", ".join(f"(at)[{lane} * (step)]" for lane in range(lanes)),

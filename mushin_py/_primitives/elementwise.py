@@ -164,8 +164,17 @@ floor = Elementwise("floor", "floor($x)", integer="$x")
 
 # Both follow the divisor's sign, as Python does. Integer division by 0, and of the least integer by -1,
 # would trap, so those divisors never reach the instruction; the results are NumPy's.
+# Long division in binary is exact. PoCL 3.0's vector `fmod` can run for seconds, and then be wrong.
 _FLOATING_REMAINDER = """
-$T rest = fmod($x, $y);
+$T rest = fabs($x), divisor = fabs($y);
+$I defined = rest < ($T)INFINITY && divisor > 0, divides = defined && rest >= divisor;
+$T part = divides ? divisor : ($T)0;
+divisor = divides ? divisor : ($T)1;
+while (any(divides && part + part <= rest ? ($I)-1 : ($I)0)) part = part + part <= rest ? part + part : part;
+for (; any(part >= divisor ? ($I)-1 : ($I)0); part *= ($T)0.5f) {
+    rest = part >= divisor && rest >= part ? rest - part : rest;
+}
+rest = defined ? copysign(rest, $x) : ($T)NAN;
 $I moved = rest != 0 && ($y < 0) != (rest < 0);
 """
 _INTEGER_REMAINDER = """

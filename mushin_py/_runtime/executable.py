@@ -165,13 +165,13 @@ class Executable:
 
     def _on_host(self, launch: Launch, buffers: list[DeviceBuffer]) -> cl.Event:
         assert launch.host is not None
-        cl, queue = self.session.cl, self.session.queue
+        opencl, queue = self.session.cl, self.session.queue
         operands: list[Any] = []
         results: list[Any] = []
         for buffer in launch.buffers:
             written, (size, dtype) = buffer in launch.written, self.plan.buffers[buffer]
-            flags = cl.map_flags.WRITE_INVALIDATE_REGION if written else cl.map_flags.READ
-            array, mapped = cl.enqueue_map_buffer(
+            flags = opencl.map_flags.WRITE_INVALIDATE_REGION if written else opencl.map_flags.READ
+            array, mapped = opencl.enqueue_map_buffer(
                 queue, buffers[buffer], flags, 0, (size,), dtype.numpy, is_blocking=False
             )
             (results if written else operands).append(array)
