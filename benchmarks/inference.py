@@ -29,7 +29,7 @@ def distilgpt2(rounds: int) -> None:
     folder = Path(snapshot_download(example["REPOSITORY"], allow_patterns=[*example["FILES"], "config.json"]))
     model, peer = example["load"](folder), transformers.GPT2LMHeadModel.from_pretrained(folder).eval()
     tokens = np.random.default_rng(0).integers(50000, size=128)
-    forward = mu.jit(lambda tokens: model.logits(model(tokens, model.new_caches())))
+    forward = mu.jit(lambda tokens: model.logits(model(tokens, mu.Constant(0), model.new_caches(128))))
     compare(
         "distilgpt2, 128 tokens at once",
         lambda: forward(tokens).numpy(),

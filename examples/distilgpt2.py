@@ -6,7 +6,7 @@ The attributes are named as in the checkpoint, so that `load_state_dict` finds e
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Final, TypeAlias
+from typing import Final, TypeAlias
 from typing import Literal as L
 
 from huggingface_hub import snapshot_download
@@ -22,19 +22,8 @@ FILES: Final = ["model.safetensors", "tokenizer.json"]
 POSITIONS: Final = 1024
 END_OF_TEXT: Final = 50256
 
-#: A key or a value for each head and each token so far.
-Past: TypeAlias = Constant[L[12], Any, L[64]]
-
-
-class Cache:
-    """What one attention layer keeps of the tokens that it has seen."""
-
-    def __init__(self) -> None:
-        self.keys: Past = mu.zeros(12, 0, 64)
-        self.values: Past = mu.zeros(12, 0, 64)
-
-    def __len__(self) -> int:
-        return int(self.keys.shape[1])
+#: A row for each token, with its key and its value in one layer. The size is fixed, so jit records once.
+Cache: TypeAlias = nn.Buffer[int, L[1536]]
 
 
 class Attention(nn.Module):
@@ -42,13 +31,16 @@ class Attention(nn.Module):
         self.c_attn = nn.Linear(768, 2304)
         self.c_proj = nn.Linear(768, 768)
 
-    def __call__(self, x: Tensor[T, L[768]], cache: Cache) -> Variable[T, L[768]]:
-        length, seen = x.shape[0], len(cache)
-        heads = self.c_attn(x).reshape(length, 3, 12, 64).permute(1, 2, 0, 3)
-        keys = mu.concat([cache.keys, heads[1]], axis=1)
-        values = mu.concat([cache.values, heads[2]], axis=1)
-        cache.keys, cache.values = keys.freeze(), values.freeze()
-        mixed = nn.scaled_dot_product_attention(heads[0], keys, values, is_causal=True, causal_offset=seen)
+    def __call__(self, x: Tensor[T, L[768]], positions: Constant[T], cache: Cache) -> Variable[T, L[768]]:
+        length = x.shape[0]
+        queries, new = self.c_attn(x).split([768, 1536], axis=1)
+        pairs = mu.scatter_add(cache, positions.unsqueeze(1), new)
+        cache.assign(pairs.freeze())
+        past = pairs.reshape(pairs.shape[0], 2, 12, 64).permute(1, 2, 0, 3)
+        heads = queries.reshape(length, 12, 64).transpose(0, 1)
+        mixed = nn.scaled_dot_product_attention(
+            heads, past[0], past[1], is_causal=True, causal_offset=positions[0]
+        )
         return self.c_proj(mixed.transpose(0, 1).reshape(length, 768))
 
 
@@ -68,8 +60,8 @@ class Block(nn.Module):
         self.ln_2 = nn.LayerNorm(768)
         self.mlp = Perceptron()
 
-    def __call__(self, x: Tensor[T, L[768]], cache: Cache) -> Variable[T, L[768]]:
-        attended = x + self.attn(self.ln_1(x), cache)
+    def __call__(self, x: Tensor[T, L[768]], positions: Constant[T], cache: Cache) -> Variable[T, L[768]]:
+        attended = x + self.attn(self.ln_1(x), positions, cache)
         return attended + self.mlp(self.ln_2(attended))
 
 
@@ -80,18 +72,19 @@ class GPT2(nn.Module):
         self.h = [Block() for _ in range(6)]
         self.ln_f = nn.LayerNorm(768)
 
-    def __call__(self, tokens: Constant[T], caches: list[Cache]) -> Variable[T, L[768]]:
-        """The final states of `tokens`, which follow those in `caches` and are added to them."""
-        x = self.wte(tokens) + self.wpe(mu.arange(tokens.shape[0]) + len(caches[0]))
+    def __call__(self, tokens: Constant[T], seen: Constant[()], caches: list[Cache]) -> Variable[T, L[768]]:
+        """The final states of `tokens`, which follow the `seen` ones in `caches` and are added to them."""
+        positions = mu.arange(tokens.shape[0]) + seen
+        x = self.wte(tokens) + self.wpe(positions)
         for block, cache in zip(self.h, caches, strict=True):
-            x = block(x, cache)
+            x = block(x, positions, cache)
         return self.ln_f(x)
 
     def logits(self, states: Tensor[T, L[768]]) -> Variable[T, L[50257]]:
         return states @ self.wte.weight.T
 
-    def new_caches(self) -> list[Cache]:
-        return [Cache() for _ in self.h]
+    def new_caches(self, capacity: int) -> list[Cache]:
+        return [nn.Buffer(mu.zeros(capacity, 1536)) for _ in self.h]
 
 
 def load(folder: Path) -> nn.Frozen[GPT2]:
@@ -106,19 +99,25 @@ def load(folder: Path) -> nn.Frozen[GPT2]:
     return model.freeze()
 
 
+@mu.jit
+def next_logits(
+    model: nn.Frozen[GPT2], tokens: Constant[T], seen: Constant[()], caches: list[Cache]
+) -> Constant[L[50257]]:
+    return model.logits(model(tokens, seen, caches)[-1:])[0]
+
+
 def generate(
     model: nn.Frozen[GPT2], prompt: list[int], count: int, temperature: float = 0.0
 ) -> Iterator[int]:
     """Up to `count` tokens that follow `prompt`. At a temperature of 0, each is the likeliest."""
-    caches, unread = model.new_caches(), prompt
+    caches, seen, unread = model.new_caches(len(prompt) + count), 0, prompt
     for _ in range(count):
-        states = model(Constant(unread).assert_shape(len(unread)), caches)
-        logits = model.logits(states[-1:])[0]
+        logits = next_logits(model, Constant(unread).assert_shape(len(unread)), Constant(seen), caches)
         token = int(mu.categorical(logits / temperature) if temperature else logits.argmax())
         if token == END_OF_TEXT:
             return
         yield token
-        unread = [token]
+        seen, unread = seen + len(unread), [token]
 
 
 def main() -> None:

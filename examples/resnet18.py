@@ -6,7 +6,7 @@ The attributes are named as in the checkpoint, so that `load_state_dict` finds e
 import argparse
 import json
 from pathlib import Path
-from typing import Any, Final, Generic
+from typing import Final, Generic
 from typing import Literal as L
 
 import matplotlib
@@ -53,7 +53,7 @@ class HalvingBlock(nn.Module, Generic[C, D]):
             nn.Conv2d(before, after, 1, stride=2, bias=False), nn.BatchNorm2d(after)
         )
 
-    def __call__(self, x: Tensor[B, C, H, W]) -> Variable[B, D, Any, Any]:
+    def __call__(self, x: Tensor[B, C, H, W]) -> Variable[B, D, int, int]:
         y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu()))
         return (y + self.downsample(x)).relu()
 

@@ -38,12 +38,22 @@ OVERLOAD(double${N}, inline_fabs, as_double${N}(as_ulong${N}(x) << 1 >> 1))
 #undef fabs
 #define sqrt inline_sqrt
 #define fabs inline_fabs
+#endif
+#if defined(__clang__) && defined(cl_khr_fp64)
+// With AVX-512, PoCL 3.0 gets powers of more than four doubles wrong.
+$inline __attribute__((overloadable)) float${N} own_pow(float${N} x, float${N} y) { return pow(x, y); }
+$inline __attribute__((overloadable)) double${N} own_pow(double${N} x, double${N} y) {
+return (double${N})($powers);
+}
+#undef pow
+#define pow own_pow
 #endif"""
 
 
 @cache
 def prelude(lanes: int) -> str:
     types = [f"{name}{lanes}" for name in ("uchar", "int", "uint", "long", "ulong", "float", "double")]
+    fours = ["s0123", "s4567", "s89ab", "scdef"][: lanes // 4]
     return Template(_PRELUDE).substitute(
         N=lanes,
         inline=INLINE,
@@ -53,6 +63,7 @@ def prelude(lanes: int) -> str:
             f"#undef convert_{name}\n#define convert_{name}(x) __builtin_convertvector(x, {name})"
             for name in types
         ),
+        powers=", ".join(f"pow(x.{four}, y.{four})" for four in fours),
         feature="__AVX512F__" if lanes == 16 else "__AVX__",
         root="__builtin_ia32_sqrtps512(x, 4)" if lanes == 16 else "__builtin_ia32_sqrtps256(x)",
     )

@@ -6,6 +6,7 @@ import dataclasses
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable
+from functools import cache
 from types import MethodType
 from typing import Any, TypeAlias
 
@@ -22,16 +23,23 @@ _MUTABLE = (list, dict, set, deque)
 _LONGEST_SEARCH = 256
 
 
+@cache
+def _is_array(kind: type) -> bool:
+    """NumPy's or another library's, such as a pandas column. Their elements change in place."""
+    readable = hasattr(kind, "__array__") or hasattr(kind, "__dlpack__")
+    return readable and not issubclass(kind, Tensor | np.generic)
+
+
 def as_input(argument: Any) -> Any:
     """One leaf of the arguments, as something that has a Cell if it is an input of each replay.
 
     A Constant gets a Cell of its own, so that it stays a different input from the same tensor under
     some other name.
     """
-    kind = type(argument)
+    kind: type = type(argument)
     if kind is Constant or kind is ArrayInput:
         return wrap(argument._cell.content, kind is ArrayInput)
-    if isinstance(argument, np.ndarray):
+    if _is_array(kind):
         array = as_array(argument)
         return wrap(from_numbers(array, array_dtype(array)), array=True)
     return Cell(float(argument)) if isinstance(argument, float | np.floating) else argument

@@ -1,4 +1,4 @@
-"""Run the tour of all templates, then random graphs, under Oclgrind, with the CPU and the GPU schedules.
+"""Run the tour of all templates, then random graphs, under Oclgrind, with each family of schedules.
 
     python tests/fuzzing/oclgrind.py 300 --progress FOLDER
 
@@ -20,9 +20,10 @@ from unittest import mock
 import fuzz
 import templates
 
-from mushin_py._compiler import loops
+from mushin_py._compiler import gemm_cpu, loops
 from mushin_py._runtime import session as sessions
 
+SCHEDULES = ("cpu8", "cpu16", "gpu")
 _SEEDS_PER_PROCESS = 50
 
 
@@ -41,7 +42,7 @@ def inside(words):
     assert "Oclgrind" in session.device.driver
     session.pool = ExactPool(session)
     # Even tensors that are small enough to simulate are then shared among work-items, which could race.
-    with mock.patch.object(loops, "_WORK_PER_ITEM", 200):
+    with mock.patch.object(loops, "_WORK_TO_SHARE", 25), mock.patch.object(gemm_cpu, "_WORK_PER_ITEM", 25):
         sys.exit(bool(fuzz.run(fuzz.parse(words))["mismatches"]))
 
 
@@ -72,7 +73,7 @@ def reports(schedule, *words, prelude=""):
 def check(folder, count, elements=600, part="1/1"):
     """The first reports on the tour or on `count` graphs. It goes on from what `folder` says was clean."""
     reached = set()
-    for schedule in ("cpu", "gpu"):
+    for schedule in SCHEDULES:
         for subject, stop, share in [("tour", 1, "1/1"), ("graphs", count, part)]:
             clean = folder / f"{subject}-{schedule}-{part.replace('/', '-of-')}.json"
             draft = clean.with_suffix(".unchecked")

@@ -62,6 +62,8 @@ class Tour(Graph):
             (x @ y, product(a, b)),
             ((x @ z.T + y[0]).relu(), (product(a, c.T) + b[0]).clip(0)),
             (y[:, :29].T @ y, product(b[:, :29].T, b)),
+            (long[:, :9].T @ long[:, :70], product(f[:, :9].T, f[:, :70])),
+            (x @ long[:, :486].reshape(27, 54)[:, ::2], product(a, f[:, :486].reshape(27, 54)[:, ::2])),
             (long[:, :520] @ long[:, 11:].T, product(f[:, :520], f[:, 11:].T)),
             (nn.conv2d(image, weight, padding=1), np.einsum("nchwij,ocij->nohw", patches, e)),
             (

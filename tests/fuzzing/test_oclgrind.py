@@ -9,12 +9,14 @@ pytestmark = pytest.mark.oclgrind
 PLANT = """
 from mushin_py._compiler.printer import Printer
 finish = Printer.finish
-Printer.finish = lambda self, kind, body, *rest: finish(self, kind, {statement!r} + body, *rest)
+Printer.finish = lambda self, kind, body, *rest, **named: finish(
+    self, kind, {statement!r} + body, *rest, **named
+)
 """
 
 
-def test_every_template_is_clean_with_both_schedules(tmp_path):
-    found = oclgrind.check(tmp_path, 12)
+def test_every_template_is_clean_with_each_schedule(tmp_path):
+    found = oclgrind.check(tmp_path, 8)
     assert not found, found
 
 

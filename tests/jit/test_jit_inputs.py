@@ -351,3 +351,13 @@ def test_jit_keeps_the_name_and_refuses_what_is_no_function():
     assert mu.jit(counted).__doc__ == counted.__doc__
     with pytest.raises(TypeError, match="needs a function"):
         mu.jit(3)
+
+
+@pytest.mark.parametrize(("library", "constructor"), [("pandas", "Series"), ("torch", "tensor")])
+def test_another_librarys_array_is_an_input_even_when_changed_in_place(library, constructor):
+    column = getattr(pytest.importorskip(library), constructor)([1.0, 2.0])
+    product, calls = counted(lambda column: X * column)
+    assert product(column).tolist() == [1, 4]
+    column[0] = 5.0
+    assert product(column).tolist() == [5, 4]
+    assert len(calls) == 1

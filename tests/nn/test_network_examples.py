@@ -72,10 +72,11 @@ def test_distilgpt2_agrees_with_transformers():
     assert len(tokens) == len(prompt) + 40
     assert prompt + list(example.generate(model, prompt, 40)) == tokens
 
-    whole = model.logits(model(mu.Constant(tokens), model.new_caches())).numpy()
-    caches = model.new_caches()
-    pieces = [tokens[:-2], tokens[-2:-1], tokens[-1:]]
-    cached = np.concatenate([model.logits(model(mu.Constant(piece), caches)).numpy() for piece in pieces])
+    whole = model.logits(model(mu.Constant(tokens), mu.Constant(0), model.new_caches(len(tokens)))).numpy()
+    caches = model.new_caches(64)
+    pieces = {0: tokens[:30], 30: tokens[30:31], 31: tokens[31:]}
+    states = [model(mu.Constant(piece), mu.Constant(seen), caches) for seen, piece in pieces.items()]
+    cached = model.logits(mu.concat(states)).numpy()
     print(f"largest differences: {np.abs(whole - expected).max():.1e}, {np.abs(cached - expected).max():.1e}")
     np.testing.assert_allclose(whole, expected, rtol=0, atol=1e-3)
     np.testing.assert_allclose(cached, expected, rtol=0, atol=1e-3)

@@ -44,6 +44,18 @@ def test_an_element_does_not_depend_on_its_neighbours_in_a_vector(name):
     assert_allclose(actual, expected, rtol=5e-7, atol=3e-45)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@batched
+def test_powers_and_remainders_are_right_in_every_lane(dtype):
+    random = np.random.default_rng(0)
+    x, y = (10 ** random.uniform(-reach, reach, 999) for reach in (20, 0.2))
+    x, y = x.astype(dtype), y.astype(dtype) * random.choice(np.array([-1, 1], dtype), 999)
+    left, right = (mu.Constant(each, np.dtype(dtype)) for each in (x, y))
+    power, remainder = yield [left**right, left % right]
+    assert_allclose(power, x**y, rtol=16 * np.finfo(dtype).eps)
+    assert_array_equal(remainder, x % y)
+
+
 @batched
 def test_bounds_keep_nan():
     x = mu.Constant([NAN, -2, 3])
