@@ -12,6 +12,7 @@ import numpy.typing as npt
 
 from mushin_py._compiler.launch import Launch
 from mushin_py._compiler.plan import make_plan
+from mushin_py._compiler.reuse import plan_reuse
 from mushin_py._compiler.target import PADDING
 from mushin_py._dtypes import float64
 from mushin_py._errors import DeviceError
@@ -47,13 +48,8 @@ class Executable:
         self.session = session
         self.plan = plan = make_plan(program, session.target)
         sizes = [buffer.size * buffer.dtype.itemsize + PADDING for buffer in plan.buffers]
-        made = frozenset[int]().union(*[launch.written for launch, _ in plan.launches])
-        self._largest = max([sizes[buffer] for buffer in made], default=0)
-        self._peak = in_use = 0
-        for launch, released in plan.launches:
-            in_use += sum(sizes[buffer] for buffer in launch.written)
-            self._peak = max(self._peak, in_use)
-            in_use -= sum(sizes[buffer] for buffer in released if buffer in made)
+        allocations, heirs, self._peak = plan_reuse(plan.launches, sizes)
+        self._largest = max(allocations.values(), default=0)
         session.reserve(self._peak, self._largest)
         session.build(launch.kernel for launch, _ in plan.launches)
         self._has_run = False
@@ -75,13 +71,13 @@ class Executable:
             (
                 launch,
                 session.kernels.get(launch.kernel.name),
-                [(buffer, sizes[buffer]) for buffer in launch.written],
+                [(buffer, allocations[buffer]) for buffer in launch.written if buffer in allocations],
                 list(enumerate(launch.buffers)),
                 session.upload(np.array([*launch.sizes, 0], np.int64)),
                 (launch.groups * launch.group_size,),
                 (launch.group_size,),
                 [(buffer, plan.buffers[buffer].dtype.numpy) for buffer in copied if buffer in launch.written],
-                released,
+                [(buffer, heirs.get(buffer, buffer)) for buffer in released],
             )
             for launch, released in plan.launches
         ]
@@ -137,7 +133,8 @@ class Executable:
                 copies[buffer] = np.empty(1, dtype)
                 copying.append(session.download(buffers[buffer], copies[buffer]))
             # The queue is in order, so whoever gets these next will wait for this kernel.
-            for buffer in released:
+            for buffer, heir in released:
+                buffers[heir] = buffers[buffer]
                 buffers[buffer] = None
             if watched:
                 # A driver may finish compiling only now, and tell of a failure only in this event.

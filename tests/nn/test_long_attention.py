@@ -56,4 +56,4 @@ def test_a_gradient_needs_less_memory_than_the_scores(monkeypatch):
     x = mu.Variable(RANDOM.normal(size=(4, 2048, 8)), mu.float32)
     nn.scaled_dot_product_attention(x, x, x, is_causal=True).sum().backward()
     assert np.isfinite(x.grad.numpy()).all()
-    assert 0 < fresh._most_in_use < 4 * 2048 * 2048 * 4
+    assert 0 < fresh.pool.managed_bytes < 4 * 2048 * 2048 * 4
