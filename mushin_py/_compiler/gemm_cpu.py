@@ -20,6 +20,8 @@ _MOST_DEPTH = 512
 _MOST_COLUMNS = 512
 #: Fewer multiplications than this, per lane, are not worth waking another core for.
 _WORK_PER_ITEM = 125_000
+#: Fetching a block's operands takes about as long as this many more rows and columns would.
+_FETCHING = 16
 
 # An item owns a block of the result. It packs a block of the right operand into panels of $W vectors, which
 # stay in the second-level cache, and runs each strip of $R rows along them.
@@ -220,21 +222,26 @@ def _even_blocks(total: int, most: int, multiple: int) -> int:
 def _blocks(product: ProductParts, target: Target, tile: _Tile, columns: int, totals: int) -> tuple[int, int]:
     """Rows and columns for each item, given the most `columns` and, if the sum is in blocks, `totals`."""
     panel = tile.vectors * target.lanes
-    columns = _even_blocks(product.columns, columns, panel)
-    rows = _even_blocks(product.rows, totals // columns if totals else product.rows + tile.rows, tile.rows)
     work = product.batches * product.rows * product.columns * product.length
-    worthwhile = work // (_WORK_PER_ITEM * target.lanes)
-    while True:
-        items = product.batches * -(-product.rows // rows) * -(-product.columns // columns)
-        if items >= min(worthwhile, 4 * target.cores):
-            return rows, columns
-        # Halving the columns reads the left operand again; halving the rows packs the right one again.
-        if columns > panel and 4 * columns > rows:
-            columns = _even_blocks(product.columns, columns // 2 + panel // 2, panel)
-        elif rows > (8 if items % target.cores else 32) * tile.rows:
-            rows = _even_blocks(product.rows, rows // 2 + tile.rows // 2 + 1, tile.rows)
-        else:
-            return rows, columns
+    workers = max(1, min(target.cores, work // (_WORK_PER_ITEM * target.lanes)))
+
+    def duration(block: tuple[int, int]) -> float:
+        rows, columns = block
+        turns = -(-product.batches * -(-product.rows // rows) * -(-product.columns // columns) // workers)
+        # With more turns, a core that is ahead can take over from one that was held up.
+        slack = 0.2 if workers > 1 else 0
+        return (turns + slack) * (rows + _FETCHING) * (columns + _FETCHING)
+
+    blocks = []
+    fewest = -(-product.columns // columns)
+    for across in sorted({*range(fewest, fewest + 4), *[fewest << shift for shift in range(8)]}):
+        width = _even_blocks(product.columns, min(columns, -(-product.columns // across) + panel - 1), panel)
+        tallest = totals // width if totals else product.rows + tile.rows
+        for turns in (1, 2, 4):
+            down = max(1, turns * workers // (product.batches * -(-product.columns // width)))
+            height = min(tallest, -(-product.rows // down) + tile.rows - 1)
+            blocks.append((_even_blocks(product.rows, height, tile.rows), width))
+    return min(blocks, key=duration)
 
 
 def _advance(variables: Sequence[str], extents: Sequence[str]) -> str:
