@@ -14,7 +14,7 @@ from typing import Any, Final, TypeVar, cast, get_args, get_origin
 
 import typing_extensions
 
-from mushin_py import typing as sizes
+import mushin_py.typing as sizes
 from mushin_py._errors import ShapeError
 from mushin_py._shapes import UNKNOWN, Size, symbol
 from mushin_py._shapes.binding import FREE, Bindings

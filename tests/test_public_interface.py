@@ -8,8 +8,12 @@ import importlib
 import inspect
 import itertools
 import re
+import subprocess
+import sys
 from pathlib import Path
 from typing import TypeVar
+
+import pytest
 
 import mushin_py
 
@@ -109,6 +113,17 @@ def test_every_public_name_has_a_docstring():
             if inspect.isclass(thing):
                 missing += [f"{full}.{member}" for member in undocumented(thing)]
     assert missing == []
+
+
+@pytest.mark.parametrize("module", ["nn", "optim", "distributed", "testing", "typing", "mypy_plugin"])
+def test_any_module_can_be_the_first_to_be_imported(module):
+    code = f"""
+import sys, mushin_py.{module}
+assert {module!r} != "mypy_plugin" or "numpy" not in sys.modules
+from mushin_py import *
+assert (Variable(2.0) * 3).shape == () and "jit" in dir(mushin_py) and not hasattr(mushin_py, "absent")
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ class KernelProfile(NamedTuple):
     lines: tuple[str, ...]
     """Each as `file:line`, followed by ` (backward)` for that line's derivative."""
     launches: int
+    """How many times it ran."""
     seconds: float
     """On the device."""
     operations: int

@@ -24,3 +24,9 @@ def test_mypy_prints_what_the_comments_say(printed, name):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_correct_model_raises_no_alarm(printed, name):
     assert not printed[name]
+
+
+def test_the_readme_shows_the_error_that_mypy_gives(check):
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    ((line, (error,)),) = check({"model": readme.split("```python\n")[1].split("```")[0]})["model"].items()
+    assert f"model.py:{line}: error: {error}" in " ".join(readme.split())

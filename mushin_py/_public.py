@@ -1,0 +1,108 @@
+"""The names of the package itself."""
+
+import mushin_py.distributed as distributed
+import mushin_py.nn as nn
+import mushin_py.optim as optim
+import mushin_py.testing as testing
+from mushin_py._batches import Batches, batches
+from mushin_py._checked import checked
+from mushin_py._checkpoint import get_rng_state, load, load_checkpoint, save, save_checkpoint, set_rng_state
+from mushin_py._custom.kernel import Kernel
+from mushin_py._custom.op import Op
+from mushin_py._dtypes import DType, float32, float64, int32, int64
+from mushin_py._dtypes import boolean as bool
+from mushin_py._errors import CheckpointError, DeviceError, DTypeError, JitError, MushinError, ShapeError
+from mushin_py._jit.decorator import jit
+from mushin_py._runtime.devices import Device
+from mushin_py._runtime.profiling import KernelProfile, Profile, profile
+from mushin_py._runtime.session import device, synchronize, use_device
+from mushin_py._tape.nans import detect_nan
+from mushin_py._tensor import Constant, Tape, TapeNode, Tensor, Variable
+from mushin_py._tensor.constructors import arange, eye, full, linspace, ones, ones_like, zeros, zeros_like
+from mushin_py._tensor.elementwise import maximum, minimum, where
+from mushin_py._tensor.indexing import scatter_add
+from mushin_py._tensor.movement import concat, stack
+from mushin_py._tensor.products import einsum, gemm
+from mushin_py._tensor.random import categorical, rand, randint, randn, randperm, seed
+from mushin_py._transforms.batching import vmap
+from mushin_py._transforms.derivatives import grad, hvp, jvp, linearize, value_and_grad, vjp
+from mushin_py._transforms.jacobians import hessian, jacobian
+from mushin_py._transforms.transposition import linear_transpose
+from mushin_py.typing import Dim
+
+__all__ = [
+    "Batches",
+    "CheckpointError",
+    "Constant",
+    "DType",
+    "DTypeError",
+    "Device",
+    "DeviceError",
+    "Dim",
+    "JitError",
+    "Kernel",
+    "KernelProfile",
+    "MushinError",
+    "Op",
+    "Profile",
+    "ShapeError",
+    "Tape",
+    "TapeNode",
+    "Tensor",
+    "Variable",
+    "arange",
+    "batches",
+    "bool",
+    "categorical",
+    "checked",
+    "concat",
+    "detect_nan",
+    "device",
+    "distributed",
+    "einsum",
+    "eye",
+    "float32",
+    "float64",
+    "full",
+    "gemm",
+    "get_rng_state",
+    "grad",
+    "hessian",
+    "hvp",
+    "int32",
+    "int64",
+    "jacobian",
+    "jit",
+    "jvp",
+    "linear_transpose",
+    "linearize",
+    "linspace",
+    "load",
+    "load_checkpoint",
+    "maximum",
+    "minimum",
+    "nn",
+    "ones",
+    "ones_like",
+    "optim",
+    "profile",
+    "rand",
+    "randint",
+    "randn",
+    "randperm",
+    "save",
+    "save_checkpoint",
+    "scatter_add",
+    "seed",
+    "set_rng_state",
+    "stack",
+    "synchronize",
+    "testing",
+    "use_device",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+    "where",
+    "zeros",
+    "zeros_like",
+]
