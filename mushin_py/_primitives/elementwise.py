@@ -51,10 +51,12 @@ class Elementwise(Primitive):
 
     def __call__(self, *operands: Value | float) -> Value:
         values = [operand for operand in operands if isinstance(operand, Value)]
-        shape = values[0].shape
+        shape, alike = values[0].shape, len(values) == len(operands)
         for value in values:
             if value.shape != shape:
-                shape = shapes.broadcast(shape, value.shape)
+                shape, alike = shapes.broadcast(shape, value.shape), False
+        if alike:
+            return self.bind(tuple(values))
         inputs = [
             broadcast(operand, shape)
             if isinstance(operand, Value)

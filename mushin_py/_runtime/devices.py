@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mushin_py._compiler.target import DEFAULT_TILE, Tile
 from mushin_py._errors import DeviceError
-from mushin_py._runtime import cache
+from mushin_py._runtime import cache, pinning
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -63,7 +63,8 @@ def available(trust_earlier: bool = True) -> dict[Device, cl.Device]:
     from mushin_py._runtime.probe import listed
 
     drivers_started = True
-    handles = listed()
+    with pinning.noting_threads():
+        handles = listed()
     devices = {}
     for number, handle in enumerate(handles):
         # Oclgrind, a checker, claims to be a GPU.

@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from mushin_py._compiler.launch import Launch
-from mushin_py._compiler.plan import make_plan
+from mushin_py._compiler.plan import Plan, make_plan
 from mushin_py._compiler.reuse import plan_reuse
 from mushin_py._compiler.target import PADDING
 from mushin_py._dtypes import float64
@@ -41,6 +41,15 @@ class Storage(NamedTuple):
     overflow: bool = False
 
 
+def _copied_to_host(plan: Plan) -> list[int]:
+    """The checks and, as the host waits for those anyway, the single numbers that are ready by then."""
+    when = {buffer: at for at, (launch, _) in enumerate(plan.launches) for buffer in launch.written}
+    checks = [buffer for buffer, _ in plan.checks]
+    end = max([when[buffer] for buffer in checks], default=-1)
+    numbers = [each.buffer for each in plan.kept if plan.buffers[each.buffer].size == 1]
+    return list(dict.fromkeys([*checks, *[buffer for buffer in numbers if when.get(buffer, end + 1) <= end]]))
+
+
 class Executable:
     def __init__(self, program: Program, session: Session) -> None:
         if not session.has_float64 and any(instruction[3] is float64 for instruction in program.instructions):
@@ -60,13 +69,11 @@ class Executable:
         runs = [0, *[done // _BYTES_PER_RUN for done in work]]
         #: How many launches remain at the end of each run.
         self._pauses = {0, *[len(runs) - 1 - at for at in range(1, len(runs)) if runs[at] > runs[at - 1]]}
-        # The host waits for the last check anyway, so single numbers that are ready by then come along.
-        checked = [
-            at for at, (launch, _) in enumerate(plan.launches) if launch.written & dict(plan.checks).keys()
-        ]
-        ready = [launch.written for launch, _ in plan.launches[: max(checked, default=-1) + 1]]
-        numbers = {kept.buffer for kept in plan.kept if plan.buffers[kept.buffer].size == 1}
-        copied = [*dict(plan.checks), *numbers.intersection(frozenset[int]().union(*ready))]
+        copied = _copied_to_host(plan)
+        kept = {each.buffer for each in plan.kept}
+        #: The buffers that are mailboxes, and whether each is a result.
+        self._mailed = {buffer: buffer in kept for buffer in copied if session.mailboxes_work}
+        allocations = {buffer: size for buffer, size in allocations.items() if buffer not in self._mailed}
         self._steps = [
             (
                 launch,
@@ -118,6 +125,9 @@ class Executable:
         allocate, enqueue, queue = session.pool.allocate, session.cl.enqueue_nd_range_kernel, session.queue
         remaining, watched = len(self._steps), session.debug or not self._has_run
         copies, copying = {}, []
+        mailboxes = {buffer: session.mailboxes.take() for buffer in self._mailed}
+        for buffer, mailbox in mailboxes.items():
+            buffers[buffer] = mailbox.buffer
         for launch, kernel, written, arguments, sizes, everything, group, copied, released in self._steps:
             for buffer, size in written:
                 buffers[buffer] = allocate(size)
@@ -131,7 +141,7 @@ class Executable:
                 event = enqueue(queue, kernel, everything, group)
             for buffer, dtype in copied:
                 copies[buffer] = np.empty(1, dtype)
-                copying.append(session.download(buffers[buffer], copies[buffer]))
+                copying.append(event if mailboxes else session.download(buffers[buffer], copies[buffer]))
             # The queue is in order, so whoever gets these next will wait for this kernel.
             for buffer, heir in released:
                 buffers[heir] = buffers[buffer]
@@ -152,6 +162,11 @@ class Executable:
             self._has_run = True
         for event in reversed(copying):
             event.wait()
+        for buffer, mailbox in mailboxes.items():
+            copies[buffer][0] = mailbox.memory.view(copies[buffer].dtype)[0]
+            if self._mailed[buffer]:
+                buffers[buffer] = session.upload(mailbox.memory)
+            session.mailboxes.free.append(mailbox)
         return copies
 
     def _described(self, launch: Launch, lines: Sequence[str | None]) -> profiling.KernelProfile:

@@ -14,8 +14,9 @@ import numpy.typing as npt
 from mushin_py._compiler.launch import Kernel
 from mushin_py._compiler.target import PADDING, Target
 from mushin_py._errors import DeviceError
-from mushin_py._runtime import devices
+from mushin_py._runtime import devices, pinning
 from mushin_py._runtime.devices import Device
+from mushin_py._runtime.mailboxes import Mailboxes
 from mushin_py._runtime.programs import PoclProgram, Program
 
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ class Session:
         self.context = cl.Context([self.handle])
         self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         on_cpu = self.device.kind == "cpu"
+        if on_cpu:
+            pinning.pin(self.handle.max_compute_units)
         schedule = os.environ.get("MUSHIN_SCHEDULE") or ("cpu" if on_cpu else "gpu")
         lanes = {"cpu": devices.lanes_of(self.device), "cpu8": 8, "cpu16": 16, "gpu": 1}
         if schedule not in lanes:
@@ -66,6 +69,8 @@ class Session:
         flags = cl.mem_flags.READ_WRITE | (cl.mem_flags.ALLOC_HOST_PTR if on_cpu else 0)
         self.pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.queue, flags))
         self._copy_flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        self.mailboxes = Mailboxes(self.queue)
+        self.mailboxes_work = on_cpu and schedule != "gpu" and self.mailboxes.work()
         self._most_in_use = 0
         self._queued: deque[cl.Event] = deque()
         self.kernels: dict[str, cl.Kernel] = {}

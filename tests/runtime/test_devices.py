@@ -1,6 +1,8 @@
 """Choosing a device, and what users are told when one does not work."""
 
+import os
 import re
+import sys
 
 import pytest
 
@@ -113,3 +115,19 @@ def test_a_wrong_debugging_level_is_refused(monkeypatch):
     monkeypatch.setenv("MUSHIN_DEBUG", "yes")
     with pytest.raises(mu.DeviceError, match="MUSHIN_DEBUG must be 0, 1 or 2"):
         mu.use_device(device)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets threads be pinned")
+@pytest.mark.parametrize("confined", [False, True])
+def test_workers_are_pinned_within_the_cores_that_the_process_may_use(processes, on_pocl, confined):
+    allowed = sorted(os.sched_getaffinity(0))[-1 if confined else 0 :]
+    code = f"""
+        import os
+        os.sched_setaffinity(0, {allowed})
+        before = set(os.listdir("/proc/self/task"))
+        doubled(1)
+        masks = [os.sched_getaffinity(int(each)) for each in set(os.listdir("/proc/self/task")) - before]
+        print(sorted(os.sched_getaffinity(0)), sorted(set.union(*masks)), set(map(len, masks)))
+    """
+    count = dict.fromkeys(["POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"], len(allowed))
+    assert processes.run(code, **count)[0] == f"{allowed} {allowed} {{1}}\n"

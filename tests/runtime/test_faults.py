@@ -208,3 +208,12 @@ def test_the_pool_lets_go_of_sizes_that_are_no_longer_used(processes):
     """
     # All 24 sizes together take 210 MiB.
     assert int(processes.run(code)[0]) < 128
+
+
+def test_losses_that_came_with_a_check_keep_their_values():
+    loss = mu.jit(mu.nn.cross_entropy)
+    labels = mu.Constant([0])
+    losses = [loss(mu.Constant([[0.0, float(logit)]]), labels) for logit in range(5)]
+    expected = np.log1p(np.exp(np.arange(5)))
+    np.testing.assert_allclose([each.item() for each in losses], expected, rtol=1e-6)
+    np.testing.assert_allclose(mu.stack(losses).numpy(), expected, rtol=1e-6)
