@@ -15,8 +15,6 @@ from pathlib import Path
 
 from run import HERE, SETTINGS
 
-import mushin_py as mu
-
 
 def cpu_seconds(folder: Path) -> float:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -51,7 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats
-    settings = SETTINGS.format(library=Path(mu.__file__).parents[1])
+    settings = SETTINGS.format(library=Path(__file__).resolve().parents[2])
     plain = settings.replace("plugins = mushin_py.mypy_plugin", "")
     rounds = [three_runs(plain) + three_runs(settings) for _ in range(repeats)]
     least = [min(times) for times in zip(*rounds, strict=True)]

@@ -46,7 +46,7 @@ def failure(source: str) -> str | None:
 def mypy_errors(sources: list[str], cache: Path | None) -> list[list[str]]:
     """The errors in each program."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "mypy.ini").write_text(SETTINGS.format(library=Path(mu.__file__).parents[1]))
+        Path(folder, "mypy.ini").write_text(SETTINGS.format(library=Path(__file__).resolve().parents[2]))
         for number, source in enumerate(sources):
             Path(folder, f"m{number}.py").write_text(source)
         command = [sys.executable, "-m", "mypy", "--cache-dir", str(cache or "cache"), "."]

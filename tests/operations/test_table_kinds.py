@@ -84,7 +84,7 @@ def revealed(directory, settings):
         ]
         lines.append(f"def case_{number}({', '.join(parameters)}) -> None: reveal_type({case.row.call})")
     (directory / "table.py").write_text("\n".join(lines))
-    root = Path(mu.__file__).parent.parent
+    root = Path(__file__).parents[2]
     (directory / "mypy.ini").write_text(f"[mypy]\nfollow_imports = silent\nmypy_path = {root}\n{settings}")
     command = [sys.executable, "-m", "mypy", "--cache-dir", "cache", "table.py"]
     finished = subprocess.run(command, cwd=directory, capture_output=True, text=True, timeout=600)
@@ -92,7 +92,6 @@ def revealed(directory, settings):
     return re.findall(r'Revealed type is "(?:\w+\.)*(\w+)(.*)"', finished.stdout)
 
 
-@pytest.mark.skipif(not (Path(mu.__file__).parent.parent / "mypy.ini").exists(), reason="needs a checkout")
 @pytest.mark.parametrize("plugin", [True, False], ids=["with the plugin", "without it"])
 def test_mypy_agrees_with_the_run_time(tmp_path, plugin):
     types = revealed(tmp_path, "plugins = mushin_py.mypy_plugin" if plugin else "")

@@ -10,6 +10,7 @@ import pytest
 
 import mushin_py as mu
 from mushin_py import nn, optim
+from mushin_py._compiler.target import PADDING
 from mushin_py._ir.program import pending_nodes
 from mushin_py._runtime import session as sessions
 from mushin_py._runtime.realize import MAXIMUM_DEPTH
@@ -47,7 +48,7 @@ def test_an_allocation_that_the_system_refuses_is_a_memory_error(processes):
         print(doubled(21))
     """
     *refusals, answer = processes.run(code)[0].splitlines()
-    assert ["could not allocate 134,217,792 bytes" in line for line in refusals] == [True, True]
+    assert [f"could not allocate {2**27 + PADDING:,} bytes" in line for line in refusals] == [True, True]
     assert answer == "42.0"
 
 
@@ -200,7 +201,8 @@ def test_a_loop_that_reads_nothing_leaves_a_bounded_graph():
 
 def test_the_pool_lets_go_of_sizes_that_are_no_longer_used(processes):
     code = """
-        session, held = mu._runtime.session.current(), []
+        from mushin_py._runtime.session import current
+        session, held = current(), []
         for size in np.geomspace(2**20, 2**22, 24):
             (mu.Constant([1.0]).broadcast_to(int(size) // 64 * 64) * 2).numpy()
             held.append(session.pool.managed_bytes)

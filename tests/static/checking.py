@@ -18,7 +18,7 @@ local_partial_types = True
 """
 # An editable install is hidden from mypy, and the library's own code is checked elsewhere.
 LIBRARY = f"""\
-mypy_path = {Path(mu.__file__).parents[1]}
+mypy_path = {ROOT}
 follow_imports = silent
 """
 PRELUDE = """\

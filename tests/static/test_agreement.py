@@ -91,7 +91,7 @@ OTHERS = [
 NO_SHAPE = """
     CheckpointError DType DTypeError Device DeviceError JitError MushinError ShapeError Tape TapeNode Dim
     Batches batches Kernel Op Module Frozen checked jit device use_device seed get_rng_state set_rng_state
-    load save load_checkpoint save_checkpoint detect_nan Tensor
+    load save load_checkpoint save_checkpoint detect_nan Tensor profile Profile KernelProfile synchronize
     shape ndim size dtype numpy item tolist backward assign reset retain_grad has_grad is_leaf tape
 """
 
