@@ -46,7 +46,12 @@ def make_plan(program: Program, target: Target) -> Plan:
     instructions, moved = deduplicate(program)
     origin = {new: old for old, new in enumerate(moved)}
     outputs = [moved[position] for position in program.outputs]
-    faults = [(sources[1], message) for kind, sources, _, _, message in instructions if kind == "check"]
+    # A fault that is data already was checked when it was computed.
+    faults = [
+        (sources[1], message)
+        for kind, sources, _, _, message in instructions
+        if kind == "check" and instructions[sources[1]][0] != "data"
+    ]
     roots = choose_roots(instructions, outputs, program.unfused_size)
 
     lowering, wanted_dense = Lowering(instructions, target), set(outputs)

@@ -55,6 +55,7 @@ class Graph(Trial):
             elif len(self.rounded) > rounded:
                 self.story.append(f"{step.__name__} {a.shape}")
         self.exact += [self.pairs[-1], self.random.choice(self.pairs)]
+        self.later.append(self.random.choice(self.pairs))
 
     def shape(self, rank, most=None):
         sizes, room = [], most or self.most

@@ -9,12 +9,16 @@ from mushin_py._tensor import value_of
 
 
 class Trial:
-    """`build` puts pairs of a tensor and NumPy's array into `exact` or `rounded`, and tells its `story`."""
+    """`build` puts pairs of a tensor and NumPy's array into `exact` or `rounded`, and tells its `story`.
+
+    Pairs in `later` are exact too, and are read afterwards, when part of their graphs has been computed.
+    """
 
     def __init__(self, seed, most_elements=50_000):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.most = most_elements
         self.story, self.exact, self.rounded = [f"{type(self).__name__} {seed}"], [], []
+        self.later = []
         try:
             self.build()
             for tensor, array in self.exact + self.rounded:
@@ -41,9 +45,8 @@ class Trial:
         self.exact.append((ours(), array))
 
     def agrees(self):
-        return all(np.array_equal(tensor.numpy(), array) for tensor, array in self.exact) and all(
-            close(tensor.numpy(), array) for tensor, array in self.rounded
-        )
+        equal = all(np.array_equal(tensor.numpy(), array) for tensor, array in self.exact + self.later)
+        return equal and all(close(tensor.numpy(), array) for tensor, array in self.rounded)
 
 
 def close(ours, theirs):
@@ -52,6 +55,7 @@ def close(ours, theirs):
 
 
 def mismatches(trials):
-    """The stories of those that differ from NumPy. All share one program, to compile faster."""
+    """The stories of those that differ from NumPy. All share two programs, to compile faster."""
     compute([value_of(tensor) for trial in trials for tensor, _ in trial.exact + trial.rounded])
+    compute([value_of(tensor) for trial in trials for tensor, _ in trial.later])
     return [str(trial) for trial in trials if not trial.agrees()]

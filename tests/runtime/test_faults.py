@@ -219,3 +219,9 @@ def test_losses_that_came_with_a_check_keep_their_values():
     expected = np.log1p(np.exp(np.arange(5)))
     np.testing.assert_allclose([each.item() for each in losses], expected, rtol=1e-6)
     np.testing.assert_allclose(mu.stack(losses).numpy(), expected, rtol=1e-6)
+
+
+def test_rows_that_were_gathered_for_one_result_serve_another():
+    rows = mu.Constant([[1.0, 2.0], [3.0, 4.0]])[mu.Constant([1, 0])]
+    assert rows.sum().item() == 10
+    assert (rows + 1).tolist() == [[4, 5], [2, 3]]
