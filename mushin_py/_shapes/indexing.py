@@ -10,7 +10,7 @@ from typing import TypeAlias
 from mushin_py._errors import ShapeError
 from mushin_py._shapes.axes import format_shape, limit_rank, normalize_axis, refuse, replace
 from mushin_py._shapes.basic import arange, try_broadcast, whole
-from mushin_py._shapes.sizes import UNKNOWN, Shape, Size, Symbolic
+from mushin_py._shapes.sizes import UNKNOWN, Shape, Size, Symbolic, terms_of
 
 
 class BadIndex(ShapeError, IndexError):
@@ -52,7 +52,10 @@ def gathers_lead(key: Sequence[Index]) -> bool:
 
 
 def slice_length(size: Size, entry: slice) -> Size:
-    """How many elements a slice takes. A bound that cannot be compared with the size counts as inside."""
+    """How many elements a slice takes. A bound that cannot be compared with the size counts as inside.
+
+    A crop such as `[:64]` or `[-64:]` is the exception, since it is often meant to be too long.
+    """
     parts = (entry.start, entry.stop, entry.step)
     if entry.step is not None and entry.step == 0:
         raise BadIndex("cannot slice with a step of 0")
@@ -72,7 +75,9 @@ def slice_length(size: Size, entry: slice) -> Size:
         return lowest if bound < lowest else highest if bound > highest else bound
 
     start, stop = (lowest, highest) if step > 0 else (highest, lowest)
-    return arange(place(entry.start, start), place(entry.stop, stop), step)[0]
+    length = arange(place(entry.start, start), place(entry.stop, stop), step)[0]
+    is_crop = (entry.start is None or entry.stop is None) and not isinstance(length, Symbolic)
+    return UNKNOWN if is_crop and length > max(1, terms_of(size).get((), 0)) else length
 
 
 def index(shape: Shape, key: Sequence[Index]) -> Shape:

@@ -31,9 +31,9 @@ from mushin_py.mypy_plugin._reports import report
 from mushin_py.mypy_plugin._signatures import is_dimension
 from mushin_py.mypy_plugin._types import (
     ANY,
-    FORMULAS,
     KINDS,
     PACKAGE,
+    UNTOLD,
     Translator,
     is_ours,
     is_tensor,
@@ -43,7 +43,6 @@ from mushin_py.mypy_plugin._types import (
 from mushin_py.mypy_plugin._values import is_concrete
 
 MODULE = f"{PACKAGE}nn._module.Module"
-UNTOLD = f"{FORMULAS}.Untold"
 FROZEN = f"{PACKAGE}nn._module.Frozen"
 
 
@@ -55,14 +54,15 @@ class _Misfit(ShapeError):
 
 def construct_sequential(call: Call, sequential: Instance) -> Type:
     """Find the layers that fit no input at all, and report them where they are written."""
+    given, written = call.given, sequential
+    if all(kind == nodes.ARG_POS for kinds in call.context.arg_kinds for kind in kinds):
+        # Where a bare `Sequential` is expected, mypy has forgotten the layers.
+        written = sequential.copy_modified(args=[call.evaluator.type(each.expression) for each in given])
     try:
         with call.evaluator.checker.msg.filter_errors():  # the input's kind is not known yet
-            _thread(call, sequential, call.evaluator.types.tensor("Variable", ANY_SHAPE))
+            _thread(call, written, call.evaluator.types.tensor("Variable", ANY_SHAPE))
     except _Misfit as error:
-        given = call.given
-        at_fault = (
-            given[error.place].expression if len(given) == len(sequential.args) else call.context.context
-        )
+        at_fault = given[error.place].expression if len(given) == len(written.args) else call.context.context
         report(call.evaluator, str(error), at_fault)
         return sequential.copy_modified(args=[UnpackType(call.evaluator.types.tuple_of(ANY))])
     return sequential

@@ -11,8 +11,9 @@ from mypy.types import Instance, TupleType, Type, get_proper_type, is_named_inst
 
 from mushin_py._shapes import format_shape
 from mushin_py._shapes.binding import conflict
+from mushin_py._shapes.variadic import ANY_SHAPE
 from mushin_py.mypy_plugin._calls import Call
-from mushin_py.mypy_plugin._types import is_formula, is_tensor, tensors_in, walk
+from mushin_py.mypy_plugin._types import UNTOLD, is_formula, is_tensor, tensors_in, walk
 from mushin_py.mypy_plugin._values import Evaluator, is_known
 
 SHAPE: Final = ErrorCode("shape", "Check the shapes of tensors", "mushin")
@@ -51,7 +52,8 @@ def report_unknown(call: Call, result: Type) -> None:
     given += [call.evaluator.type(item) for display in lists for item in display.items]
     from_outside = any(is_named_instance(type_, "numpy.ndarray") for type_ in given)
     if not from_outside and all(is_known(types.shape(t)) for type_ in given for t in tensors_in(type_)):
-        for shape in map(types.shape, tensors_in(result)):
+        untold = is_named_instance(result, UNTOLD)
+        for shape in [ANY_SHAPE] if untold else map(types.shape, tensors_in(result)):
             if not is_known(shape):
                 message = f"the shape from {call.name} is not fully known: {format_shape(shape)}"
                 report(call.evaluator, message, call.context.context, SHAPE_UNKNOWN)

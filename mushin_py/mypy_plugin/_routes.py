@@ -24,7 +24,7 @@ from mushin_py.mypy_plugin._layers import (
 )
 from mushin_py.mypy_plugin._operations import FUNCTIONS, METHODS, Operation
 from mushin_py.mypy_plugin._transforms import TRANSFORMED, TRANSFORMS, call_transformed, loosen
-from mushin_py.mypy_plugin._types import ANY, KINDS, PACKAGE, is_ours, is_tensor
+from mushin_py.mypy_plugin._types import ANY, KINDS, PACKAGE, UNTOLD, is_ours, is_tensor
 
 _FROZEN_OWN: Final = frozenset(
     (
@@ -99,7 +99,7 @@ def _method_route(owner: Instance, name: str) -> Route | None:
         return Route(lambda call: call_layer(call, map_instance_to_supertype(owner, layer)))
     caller = owner.type.get_containing_type_info(name)
     if caller and caller.fullname == modules.MODULE:
-        return Route(lambda call: call.evaluator.types.instance(modules.UNTOLD, []))
+        return Route(lambda call: call.evaluator.types.instance(UNTOLD, []))
     return Route(lambda call: modules.call_op(call, owner)) if caller and caller.fullname == _OP else None
 
 

@@ -37,6 +37,7 @@ from mushin_py.mypy_plugin._constructions import examples
 
 PACKAGE: Final = "mushin_py."
 FORMULAS: Final = "mushin_py._formulas"
+UNTOLD: Final = f"{FORMULAS}.Untold"
 KINDS: Final = "mushin_py._tensor.kinds."
 ANY: Final = AnyType(TypeOfAny.special_form)  # unlike an explicit Any, it leaves overloads unambiguous
 _OPERATORS: Final[dict[str, Callable[[Size, Size], Size]]] = {

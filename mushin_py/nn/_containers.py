@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, Generic, TypeVarTuple, overload
+from typing import Any, Generic, overload
+
+from typing_extensions import TypeVarTuple, Unpack
 
 from mushin_py import _shapes as shapes
 from mushin_py._primitives.structure import reshape
@@ -11,7 +13,7 @@ from mushin_py._tensor import HasKind, Kind, Unknown, as_tensor, push_unary
 from mushin_py.nn._common import Options
 from mushin_py.nn._module import Module
 
-Layers = TypeVarTuple("Layers")
+Layers = TypeVarTuple("Layers", default=Unpack[tuple[Any, ...]])
 
 
 class Sequential(Module, Generic[*Layers]):

@@ -172,3 +172,13 @@ reveal_type(Pair(mu.zeros(3), mu.zeros(4)).y)  # -> Constant[4]
 Pair(mu.zeros(3), mu.zeros(3))  # -> cannot pass [3] to Pair, whose y is [4]: 3 != 4 [shape]
 # mypy's own plugin still gets its calls.
 functools.partial(len, 1)  # -> Argument 1 to "len" has incompatible type "int"; expected "Sized" [arg-type]
+
+
+def cropping(ids: Constant[B, T]) -> Constant[B, T]:
+    reveal_type(ids[:, :1])  # -> Constant[B, 1]
+    reveal_type(ids[:, :64])  # -> Constant[B, Any]
+    return ids[:, -64:]
+
+
+def made_by_a_helper() -> nn.Sequential:
+    return nn.Sequential(nn.Linear(3, 4), nn.Linear(5, 6))  # -> layer 1 (Linear[5, 6]) of Sequential does not fit layer 0 (Linear[3, 4]): cannot multiply [..., 4] by [5, 6]: 4 != 5 [shape]

@@ -3,7 +3,7 @@
 # fmt: off
 
 import mushin_py as mu
-from mushin_py import Tensor
+from mushin_py import Tensor, nn
 from mushin_py.typing import B, D
 
 
@@ -17,3 +17,7 @@ def losing(x: Tensor[B, D], axis: int, sizes: list[int]) -> None:
     untyped(x)  # -> the shape from untyped is not fully known: [...] [shape-unknown]
     mu.zeros(sizes[0], 2)  # -> the shape from mu.zeros is not fully known: [?, 2] [shape-unknown]
     x.T @ x
+
+
+def through_any_layers(x: Tensor[B, D], layers: nn.Sequential) -> None:
+    layers(x)  # -> the shape from layers is not fully known: [...] [shape-unknown]
