@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal as L
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.datasets import load_digits
 
 import mushin_py as mu
@@ -49,8 +50,10 @@ def main() -> None:
     images, digits = load_digits(return_X_y=True)
     order = np.random.default_rng(0).permutation(len(digits))
     held_out, train = order[:HELD_OUT], order[HELD_OUT:]
-    train_pixels = Constant(images[train] / 16).assert_shape(len(train), 64)
-    train_labels = Constant(digits[train]).assert_shape(len(train))
+
+    def examples(rows: NDArray[np.int64]) -> tuple[Constant[int, L[64]], Constant[int]]:
+        pixels = Constant(images[rows] / 16).assert_shape(len(rows), 64)
+        return pixels, Constant(digits[rows]).assert_shape(len(rows))
 
     mu.seed(arguments.seed)
     model = Classifier()
@@ -70,7 +73,7 @@ def main() -> None:
         return distributed.average(loss, weight=len(labels))
 
     # 1,437 images make 22 batches of 64 and one of 29, which two ranks share as 15 and 14.
-    batches = distributed.shard(mu.batches(train_pixels, train_labels, batch_size=64))
+    batches = distributed.shard(mu.batches(*examples(train), batch_size=64))
     for epoch in range(done + 1, arguments.epochs + 1):
         losses = [step(pixels, labels).item() for pixels, labels in batches]
         report(f"Epoch {epoch}: loss {np.mean(losses):.4f}")
@@ -78,9 +81,9 @@ def main() -> None:
             distributed.save_checkpoint(arguments.checkpoint, model=model, sgd=sgd, epoch=epoch)
 
     # The ranks share the evaluation too.
-    mine = held_out[world.rank :: world.size]
-    predicted = model.freeze()(Constant(images[mine] / 16).assert_shape(len(mine), 64)).argmax(axis=1)
-    accuracy = distributed.average((predicted == digits[mine]).mean(), weight=len(mine))
+    pixels, labels = examples(held_out[world.rank :: world.size])
+    predicted = model.freeze()(pixels).argmax(axis=1)
+    accuracy = distributed.average((predicted == labels).mean(), weight=len(labels))
     report(f"Held-out accuracy: {accuracy.item():.1%}")
 
 
