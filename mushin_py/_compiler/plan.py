@@ -96,7 +96,12 @@ def make_plan(program: Program, target: Target) -> Plan:
         [
             (
                 launch,
-                [buffer for buffer in launch.buffers if last_use[buffer] == index and buffer not in lasting],
+                # A kernel may take one buffer in two places.
+                [
+                    each
+                    for each in dict.fromkeys(launch.buffers)
+                    if last_use[each] == index and each not in lasting
+                ],
             )
             for index, launch in enumerate(launches)
         ],

@@ -22,7 +22,7 @@ from mushin_py._runtime.session import Session
 from mushin_py._tape.numbers import LiveNumber, plain
 from mushin_py._tape.state import Cell, replace_all
 from mushin_py._tape.value import Value
-from mushin_py._tensor import ArrayInput, Constant, Tensor, is_leaf, push, wrap
+from mushin_py._tensor import ArrayInput, Constant, Tensor, is_leaf, push, value_of, wrap
 
 
 class Returned(NamedTuple):
@@ -63,6 +63,9 @@ class _Variable(NamedTuple):
     output: _Output | None
     recorded: Value
     sources: tuple[Value, ...]
+    #: The function called `retain_grad` on it, and the gradient that it has so far.
+    retains: bool
+    gradient: _Output | None
 
 
 class _Live(NamedTuple):
@@ -117,6 +120,13 @@ class Recording:
         new_leaves = {
             each for each in values if each.gradient and each.gradient.id > scope.id and is_leaf(each)
         }
+        # A result that another was computed from stays on that one's tape, where `retain_grad` can see it.
+        between = {
+            each.value
+            for each in results
+            if type(each) is Returned and each.tensor._cell not in slots and each.value.id > scope.id
+            if each.value.tracked and each.value.inputs and each.value not in new_leaves
+        }
         self._starts: dict[Value, _Start] = {}
 
         def described_result(result: object) -> object:
@@ -127,8 +137,8 @@ class Recording:
                 return _Live(type(tensor), slots[tensor._cell])
             if not value.tracked:
                 return _Constant(output(value))
-            sources = derivative.sources(value, scope, new_leaves)
-            for source in sources:
+            sources = derivative.sources(value, scope, new_leaves | (between - {value}))
+            for source in [each for each in sources if each not in between]:
                 is_number = type(source.node.payload) is LiveNumber and not source.tracked
                 if source.id > scope.id and source not in self._value_slots and not is_number:
                     cell = source.gradient
@@ -139,7 +149,11 @@ class Recording:
                         slots.get(cell) if cell else None,
                         output(gradient) if gradient else None,
                     )
-            return _Variable(None if value in new_leaves else output(value), value, sources)
+            own = value.gradient if value.gradient and value.gradient.id > scope.id else None
+            retained = output(own.content) if own and own.content else None
+            return _Variable(
+                None if value in new_leaves else output(value), value, sources, bool(own), retained
+            )
 
         # The gradient of a leaf that was assigned and then used is part of the wiring, touched or not.
         for cell in recorder.writes:
@@ -149,6 +163,9 @@ class Recording:
                 self._captured.append(gradient)
         self._writes = [(slots[cell], described(content)) for cell, content in recorder.writes.items()]
         self._results = [described_result(result) for result in results]
+        variables = {each.recorded: each for each in self._results if type(each) is _Variable and each.output}
+        #: Each after those that it was computed from.
+        self._variables = sorted(variables.values(), key=lambda each: each.recorded.id)
 
         nodes = pending_nodes(list(outputs))
         self._executable = Executable(describe(nodes, list(outputs))._replace(repeats=True), session)
@@ -233,12 +250,17 @@ class Recording:
             value.tracked = start.tracked
             if source.gradient is not None:
                 value.gradient = Cell(made(start.gradient)) if start.slot is None else cells[start.slot]
+        for variable in self._variables:
+            value = self._linked(variable, made(variable.output), cells, numbers, actual)
+            actual[variable.recorded] = value
+            if variable.retains:
+                value.gradient = Cell(made(variable.gradient))
         results: list[Any] = []
         for each in self._results:
             if type(each) is _Constant:
                 results.append(wrap(made(each.output)))
             elif type(each) is _Variable:
-                results.append(self._variable(each, made(each.output), cells, numbers, actual))
+                results.append(wrap(actual[each.recorded]))
             elif type(each) is _Live:
                 results.append(object.__new__(each.kind))
                 results[-1]._cell = cells[each.slot]
@@ -250,16 +272,14 @@ class Recording:
         )
         return results
 
-    def _variable(
+    def _linked(
         self,
         result: _Variable,
-        value: Value | None,
+        value: Value,
         cells: Sequence[Cell[Any]],
         numbers: list[Any],
         actual: dict[Value, Value],
-    ) -> Any:
-        if value is None:
-            return wrap(actual[result.recorded])
+    ) -> Value:
         for source in result.sources:
             if source in self._value_slots:
                 actual[source] = cells[self._value_slots[source]].content
@@ -267,7 +287,7 @@ class Recording:
                 actual[source] = scalar(numbers[source.node.payload.position], source.dtype, source.shape)
         inputs = tuple([actual.get(source, source) for source in result.sources])
         derivative.link(value, inputs, result.sources, result.recorded)
-        return push(self._name, value, inputs)
+        return value_of(push(self._name, value, inputs))
 
 
 def _concrete(value: Value) -> Node:

@@ -274,3 +274,36 @@ def test_a_function_that_fails_as_it_records_can_be_called_again():
     with pytest.raises(ValueError, match="domain|nonnegative"):  # noqa: RUF043
         rooted(X, -1.0)
     assert rooted(X, 4.0).tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("retains_inside", [False, True])
+def test_a_result_that_another_came_from_keeps_its_gradient(retains_inside):
+    w = mu.Variable([1.0, 2.0])
+
+    @mu.jit
+    def network(x):
+        features = w * x
+        if retains_inside:
+            features.retain_grad()
+        return (3 * features + w * w).sum(), features, features
+
+    for _ in range(2):
+        score, features, again = network(X)
+        if not retains_inside:
+            features.retain_grad()
+        score.reset()
+        (score + again.sum()).backward()
+        assert (features.grad.tolist(), w.grad.tolist()) == ([4, 4], [6, 12])
+
+
+def test_results_that_come_from_one_another_have_second_derivatives():
+    def powers(x):
+        square = x * x
+        return square * x, square, x
+
+    def total(function):
+        return lambda x: sum(function(x * 2))
+
+    for function in (powers, mu.jit(powers)):
+        assert mu.grad(mu.grad(total(function)))(1.0).item() == 56
+        assert mu.jvp(total(function), (1.0,), (1.0,))[1].item() == 34

@@ -311,3 +311,11 @@ def test_check_grads_repeats_random_draws_and_widens_float32():
 def test_check_grads_refuses_what_it_cannot_check(arguments, options, error):
     with pytest.raises(error, match="check_grads"):
         check_grads(lambda x: x.astype(mu.float32), arguments, **options)
+
+
+def test_a_kernel_may_take_one_large_temporary_twice():
+    multiply = mu.Kernel("a, b -> y", "y = a * b;")
+    x = mu.ones(2**15) * 2
+    for _ in range(3):
+        x = multiply(x, x)
+    assert x.mean().item() == 256
