@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from mushin_py._ir import origins
 from mushin_py._primitives.elementwise import accumulate, add
 from mushin_py._tape import nans
 from mushin_py._tape.value import Primitive, Scope, Value, between
+
+_LONG_PATH = 4096
 
 
 class JointPrimitive(Primitive):
@@ -52,6 +55,20 @@ def transpose_path(
     path: Sequence[Value], cotangents: dict[Value, Value], wanted: Collection[Value], keep: Collection[Value]
 ) -> None:
     """Hand the cotangents down `path` to the `wanted` inputs. Those on it are dropped, but for `keep`."""
+    # A tape has no cycles, and searching a long one for them again and again would double the time.
+    paused = len(path) > _LONG_PATH and gc.isenabled()
+    try:
+        if paused:
+            gc.disable()
+        _hand_down(path, cotangents, wanted, keep)
+    finally:
+        if paused:
+            gc.enable()
+
+
+def _hand_down(
+    path: Sequence[Value], cotangents: dict[Value, Value], wanted: Collection[Value], keep: Collection[Value]
+) -> None:
     operation = None
     for value in reversed(path):
         # An operation's primitives come just before its result.

@@ -65,9 +65,15 @@ class Session:
         )
         self.has_float64 = bool(self.handle.double_fp_config)
         self._largest_buffer, self._memory = self.handle.max_mem_alloc_size, self.handle.global_mem_size
-        # Without ALLOC_HOST_PTR a CPU driver allocates at first use, where failure is a crash.
-        flags = cl.mem_flags.READ_WRITE | (cl.mem_flags.ALLOC_HOST_PTR if on_cpu else 0)
-        self.pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.queue, flags))
+        # Without ALLOC_HOST_PTR a CPU driver allocates at first use, where failure is a crash. With it, the
+        # command by which the other allocator forces each allocation is a waste, whatever pyopencl warns.
+        on_host = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
+        with warnings.catch_warnings(action="ignore"):
+            self.pool = pyopencl.tools.MemoryPool(
+                pyopencl.tools.DeferredAllocator(self.context, on_host)
+                if on_cpu
+                else pyopencl.tools.ImmediateAllocator(self.queue)
+            )
         self._copy_flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         self.mailboxes = Mailboxes(self.queue)
         self.mailboxes_work = on_cpu and schedule != "gpu" and self.mailboxes.work()
