@@ -1,8 +1,9 @@
 """How the cost of differentiating a simulation grows with its length.
 
 Each length runs in a process of its own, after a first process has filled the kernel cache. Time is the
-best of a few runs. Memory is the growth of peak resident memory over that of a one-step rollout, so it
-counts the tape and, on a CPU device, the buffers too. The pool's own size is given beside it.
+best of a few rounds. A round has as many steps for either length, so that both meet as much of a shared
+machine's noise. Memory is the growth of peak resident memory over that of a one-step rollout, so it counts
+the tape and, on a CPU device, the buffers too. The pool's own size is given beside it.
 """
 
 import argparse
@@ -41,14 +42,15 @@ def peak_resident() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def measure(steps: int, repeats: int) -> Cost:
+def measure(steps: int, repeats: int, runs: int = 1) -> Cost:
     start = np.linspace(0.1, 2, PENDULUMS, dtype=np.float32)
     mu.grad(final_height)(start, 1).numpy()
     before, kernels, times = peak_resident(), len(session.current().kernels), []
     for _ in range(repeats):
         began = time.perf_counter()
-        mu.grad(final_height)(start, steps).numpy()
-        times.append(time.perf_counter() - began)
+        for _ in range(runs):
+            mu.grad(final_height)(start, steps).numpy()
+        times.append((time.perf_counter() - began) / runs)
     device = session.current()
     return Cost(
         min(times), peak_resident() - before, device.pool.managed_bytes, len(device.kernels) - kernels
@@ -63,7 +65,10 @@ def main() -> None:
 
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         pool.submit(measure, arguments.steps[0], 1).result()
-        short, long = (pool.submit(measure, steps, arguments.repeats).result() for steps in arguments.steps)
+        short, long = (
+            pool.submit(measure, steps, arguments.repeats, max(arguments.steps) // steps).result()
+            for steps in arguments.steps
+        )
     print(f"{PENDULUMS} pendulums, float32, on {mu.device()}")
     print(f"{'steps':>8}{'seconds':>10}{'resident MiB':>14}{'pool MiB':>10}{'kernels':>9}")
     for steps, (seconds, resident, held, kernels) in zip(arguments.steps, (short, long), strict=True):
