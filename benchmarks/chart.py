@@ -4,27 +4,28 @@ import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-ROW = r"^\| ([^|]+) \| [\d.,]+ \| [\d.,]+ \| ([\d.]+) \(([\d.]+) to ([\d.]+)\) \|$"
+ROW = r"^\| ([^|]+) \| [\d.,]+ \| [\d.,]+ \| ([\d.]+) \(([\d.]+) to ([\d.]+)\) \| ([\d.]+) \|$"
 
 
 def main() -> None:
-    rows = [row for row in re.findall(ROW, PAGE.read_text("utf-8"), re.MULTILINE) if "tinygrad" not in row[0]]
+    rows = re.findall(ROW, PAGE.read_text("utf-8"), re.MULTILINE)[::-1]
+    names = [row[0].replace("`", "") for row in rows]
+    xeon, low, high, epyc = np.array([row[1:] for row in rows], float).T
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": ""})
     figure, axes = plt.subplots(figsize=(7, 0.22 * len(rows) + 0.8), layout="constrained")
-    for name, *numbers in reversed(rows):
-        ratio, low, high = map(float, numbers)
-        colour = "tab:blue" if ratio >= 1 else "tab:orange"
-        axes.barh(
-            name.replace("`", ""), ratio - 1, left=1, color=colour, xerr=[[ratio - low], [high - ratio]]
-        )
+    axes.errorbar(xeon, names, xerr=[xeon - low, high - xeon], fmt="o", label="Xeon, with the quartiles")
+    axes.plot(epyc, names, "D", markersize=5, label="EPYC")
+    axes.grid(axis="y", color="0.92")
+    axes.legend()
     axes.set_xscale("log")
     axes.set_xticks([0.25, 0.5, 1, 2, 4, 8], ["0.25", "0.5", "1", "2", "4", "8"])
     axes.minorticks_off()
-    axes.margins(y=0.01)
+    axes.margins(y=0.02)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_xlabel("times as fast as PyTorch, with the quartiles")
+    axes.set_xlabel("times as fast as PyTorch")
     figure.savefig(PAGE.with_suffix(".svg"), metadata={"Date": None, "Creator": None})
 
 
