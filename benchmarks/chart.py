@@ -19,7 +19,7 @@ def main() -> None:
     axes.errorbar(xeon, names, xerr=[xeon - low, high - xeon], fmt="o", label="Xeon, with the quartiles")
     axes.plot(epyc, names, "D", markersize=5, label="EPYC")
     axes.grid(axis="y", color="0.92")
-    axes.legend()
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
     axes.set_xscale("log")
     axes.set_xticks([0.25, 0.5, 1, 2, 4, 8], ["0.25", "0.5", "1", "2", "4", "8"])
     axes.minorticks_off()
