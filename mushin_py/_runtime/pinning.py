@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import cycle
 
-_driver_threads: list[int] = []
+_driver_threads: set[int] = set()
 
 
 def _native_threads() -> set[int]:
@@ -29,15 +29,13 @@ def noting_threads() -> Iterator[None]:
     """Take the threads that start in this block for the drivers'."""
     before = _native_threads()
     yield
-    _driver_threads.extend(sorted(_native_threads() - before))
+    _driver_threads.update(_native_threads() - before)
 
 
 def pin(workers: int) -> None:
     """Deal out the cores, if there is one for each worker. A driver starts its workers one after another."""
     if sys.platform == "linux" and len(cores := os.sched_getaffinity(0)) == workers:
-        for thread, core in zip(
-            sorted(_native_threads().intersection(_driver_threads)), cycle(sorted(cores))
-        ):
+        for thread, core in zip(sorted(_native_threads() & _driver_threads), cycle(sorted(cores))):
             # A sandbox may forbid it, which only costs speed.
             with suppress(OSError):
                 os.sched_setaffinity(thread, {core})
