@@ -49,9 +49,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats
-    settings = SETTINGS.format(library=Path(__file__).resolve().parents[2])
-    plain = settings.replace("plugins = mushin_py.mypy_plugin", "")
-    rounds = [three_runs(plain) + three_runs(settings) for _ in range(repeats)]
+    plain = SETTINGS.replace("plugins = mushin_py.mypy_plugin", "")
+    rounds = [three_runs(plain) + three_runs(SETTINGS) for _ in range(repeats)]
     least = [min(times) for times in zip(*rounds, strict=True)]
     print(f"{'':20}{'without':>9}{'with':>9}{'added':>8}")
     for place, name in enumerate(["empty cache", "every model edited", "nothing changed"]):

@@ -20,13 +20,13 @@ from mutations import Mutant, mutants
 import mushin_py as mu
 
 HERE = Path(__file__).parent
-SETTINGS = """
+SETTINGS = f"""
 [mypy]
 strict = True
 plugins = mushin_py.mypy_plugin
 allow_redefinition = True
 local_partial_types = True
-mypy_path = {library}
+mypy_path = {HERE.resolve().parents[1]}
 follow_imports = silent
 """
 
@@ -46,7 +46,7 @@ def failure(source: str) -> str | None:
 def mypy_errors(sources: list[str], cache: Path | None) -> list[list[str]]:
     """The errors in each program."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "mypy.ini").write_text(SETTINGS.format(library=Path(__file__).resolve().parents[2]))
+        Path(folder, "mypy.ini").write_text(SETTINGS)
         for number, source in enumerate(sources):
             Path(folder, f"m{number}.py").write_text(source)
         command = [sys.executable, "-m", "mypy", "--cache-dir", str(cache or "cache"), "."]
