@@ -10,18 +10,19 @@ import numpy as np
 class DType:
     """An element type. Each has one instance, so `is` and `==` agree.
 
-    It has a `name`, an `itemsize` in bytes, the matching `numpy` type, `is_floating` and `is_integer`. A
-    small type is only for storage, and its arithmetic is in its `wide` one.
+    It has a `name`, an `itemsize` in bytes, the matching `numpy` type, `is_integer`, `is_complex` and
+    `is_floating`, which holds for the complex types too. A small type is only for storage, and its arithmetic is in its `wide` one.
     """
 
-    __slots__ = ("is_floating", "is_integer", "itemsize", "name", "numpy", "wide")
+    __slots__ = ("is_complex", "is_floating", "is_integer", "itemsize", "name", "numpy", "wide")
 
     def __init__(self, name: str, wide: DType | None = None) -> None:
         self.name: Final = name
         if name != "bfloat16":
             self.numpy: np.dtype[Any] = np.dtype(name)
         self.itemsize: Final[int] = 2 if name == "bfloat16" else self.numpy.itemsize
-        self.is_floating: Final = "float" in name
+        self.is_complex: Final = "complex" in name
+        self.is_floating: Final = "float" in name or self.is_complex
         self.is_integer: Final = "int" in name
         self.wide: Final[DType] = wide or self
 
@@ -76,6 +77,11 @@ int8: Final = ExactType("int8", int32)
 """Signed integers of 8 bits."""
 uint8: Final = ExactType("uint8", int32)
 """Integers from 0 to 255."""
+
+complex64: Final = FloatType("complex64")
+"""A float32 for the real part, and one for the imaginary part."""
+complex128: Final = FloatType("complex128")
+"""Two float64, on a device that has those."""
 
 _WIDENING_ORDER: Final = (boolean, int8, uint8, int32, int64, bfloat16, float16, float32, float64)
 BY_NAME: Final[dict[str, DType]] = {dtype.name: dtype for dtype in _WIDENING_ORDER}

@@ -27,6 +27,10 @@ class JitError(MushinError):
     """A function did something that cannot be recorded and replayed."""
 
 
+class LinAlgError(MushinError, ValueError):
+    """A matrix is singular or not positive definite, or an iteration did not converge."""
+
+
 class CheckpointError(MushinError):
     """A checkpoint cannot be read or written, or does not fit the model."""
 

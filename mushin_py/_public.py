@@ -1,15 +1,30 @@
 """The names of the package itself."""
 
 import mushin_py.distributed as distributed
+import mushin_py.fft as fft
+import mushin_py.linalg as linalg
 import mushin_py.nn as nn
 import mushin_py.optim as optim
+import mushin_py.sparse as sparse
 import mushin_py.testing as testing
 from mushin_py._batches import Batches, batches
 from mushin_py._checked import checked
 from mushin_py._checkpoint import get_rng_state, load, load_checkpoint, save, save_checkpoint, set_rng_state
 from mushin_py._custom.kernel import Kernel
 from mushin_py._custom.op import Op
-from mushin_py._dtypes import DType, bfloat16, float16, float32, float64, int8, int32, int64, uint8
+from mushin_py._dtypes import (
+    DType,
+    bfloat16,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int32,
+    int64,
+    uint8,
+)
 from mushin_py._dtypes import boolean as bool
 from mushin_py._errors import (
     CheckpointError,
@@ -17,6 +32,7 @@ from mushin_py._errors import (
     DTypeError,
     ExportError,
     JitError,
+    LinAlgError,
     MushinError,
     ShapeError,
 )
@@ -54,6 +70,7 @@ __all__ = [
     "JitError",
     "Kernel",
     "KernelProfile",
+    "LinAlgError",
     "MushinError",
     "Op",
     "Profile",
@@ -70,6 +87,8 @@ __all__ = [
     "callback",
     "categorical",
     "checked",
+    "complex64",
+    "complex128",
     "concat",
     "cond",
     "detect_nan",
@@ -78,6 +97,7 @@ __all__ = [
     "einsum",
     "export_onnx",
     "eye",
+    "fft",
     "float16",
     "float32",
     "float64",
@@ -93,6 +113,7 @@ __all__ = [
     "jacobian",
     "jit",
     "jvp",
+    "linalg",
     "linear_transpose",
     "linearize",
     "linspace",
@@ -116,6 +137,7 @@ __all__ = [
     "scatter_add",
     "seed",
     "set_rng_state",
+    "sparse",
     "stack",
     "synchronize",
     "testing",

@@ -19,7 +19,8 @@ import mushin_py
 
 SNAPSHOT = Path(__file__).with_name("public_interface.txt")
 TABLE = Path(__file__).parent / "operations" / "table.py"
-MODULES = ["", ".distributed", ".nn", ".nn.init", ".optim", ".optim.lr_scheduler", ".testing", ".typing"]
+MODULES = ["", ".distributed", ".fft", ".linalg", ".nn", ".nn.init", ".optim", ".optim.lr_scheduler"]
+MODULES += [".sparse", ".testing", ".typing"]
 PLUMBING = {"__init_subclass__", "__class_getitem__", "__getattribute__", "__getnewargs__", "__repr__"}
 #: Later versions of Python generate these.
 PLUMBING |= {"__replace__", "__annotate__", "__annotate_func__"}

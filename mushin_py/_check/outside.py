@@ -48,7 +48,8 @@ from mushin_py._check.values import (
 #: The names that are really imported.
 _REAL: Final = re.compile(
     r"""mushin_py\.(
-        (nn|typing)\.[A-Za-z]\w* | Tensor|Constant|Variable|Dim|DType|\w+Error|bool|b?float\d+|u?int\d+
+        (fft|linalg|nn|sparse|typing)\.[A-Za-z]\w* | Tensor|Constant|Variable|Dim|DType|\w+Error|bool|b?float\d+|u?int\d+
+        | complex\d+
         | arange|batches|categorical|concat|cond|einsum|eye|full|gemm|grad|hessian|hvp|jacobian|jvp|linearize
         | linear_transpose|linspace|maximum|minimum|(ones|zeros)(_like)?|rand|randint|randn|randperm|recompute
         | scan|scatter_add|stack|value_and_grad|vjp|vmap|where|while_loop)

@@ -11,6 +11,7 @@ from mypy.types import CallableType, Instance, Type, get_proper_type, is_named_i
 
 from mushin_py._shapes import Undecidable
 from mushin_py._shapes.variadic import ANY_SHAPE
+from mushin_py.mypy_plugin import _fft, _linalg, _sparse
 from mushin_py.mypy_plugin import _modules as modules
 from mushin_py.mypy_plugin._calls import Call, apply_rule
 from mushin_py.mypy_plugin._control import CONTROL, functional_call
@@ -39,6 +40,12 @@ _FROZEN_OWN: Final = frozenset(
         "_inference",
     )
 )
+_FUNCTIONS_IN: Final = {
+    **dict.fromkeys(("_tensor", "nn"), FUNCTIONAL | FUNCTIONS),
+    "fft": _fft.FUNCTIONS,
+    "linalg": _linalg.FUNCTIONS,
+    "sparse": _sparse.FUNCTIONS,
+}
 _OP: Final = f"{PACKAGE}_custom.op.Op"
 
 
@@ -84,7 +91,7 @@ def _function_route(module: str, name: str) -> Route | None:
         return Route(lambda call: construct_layer(call, _constructed(call)), without_sizes)
     if package == "nn" and name == "Sequential":
         return Route(lambda call: modules.construct_sequential(call, _constructed(call)))
-    operation = package in ("_tensor", "nn") and (FUNCTIONS.get(name) or FUNCTIONAL.get(name))
+    operation = _FUNCTIONS_IN.get(package, {}).get(name)
     return Route(lambda call: _apply_among_equals(call, operation)) if operation else None
 
 

@@ -8,6 +8,9 @@ import pkgutil
 import re
 
 import numpy as np
+import tour_fft
+import tour_linalg
+import tour_sparse
 from graphs import Graph, product, windows
 from scipy import special
 
@@ -106,6 +109,8 @@ class Tour(Graph):
         self.exact.append(((mu.rand(3) < 1).astype(self.dtype), np.ones(3)))
         self.attend(*self.stored(1, 2, 9, 11))
         self.decode()
+        for family in (tour_fft, tour_linalg, tour_sparse):
+            family.visit(self)
 
     def decode(self):
         """What language models use."""

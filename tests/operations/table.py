@@ -3,6 +3,8 @@
 import warnings
 
 import numpy as np
+import table_fft
+import table_linalg
 from rows import INTEGERS, Index, Mask, Row
 from scipy import special
 
@@ -409,5 +411,5 @@ CONSTRUCTORS = [
 
 TABLE = [
     *OPERATORS, *ELEMENTWISE, *REDUCTIONS, *ALONG_AN_AXIS, *MOVEMENT, *INDEXING, *DIAGONALS, *PRODUCTS,
-    *CONSTRUCTORS,
+    *CONSTRUCTORS, *table_linalg.ROWS, *table_fft.ROWS,
 ]  # fmt: skip

@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from mushin_py._compile.stage import Allocation
+from mushin_py._compile.stage import Allocation, Invocation
+from mushin_py._compile.target import Target
 from mushin_py._dtypes import BY_NAME, bfloat16, boolean, float16, float32, float64, int8, int32, int64, uint8
 
 _WIDE = {float32: "float", float64: "double", int32: "int", int64: "long", boolean: "int"}
@@ -90,3 +91,7 @@ def calling_kernel(part: Launch, buffers: Sequence[Allocation]) -> Launch:
         "}",
     ]
     return part._replace(kernel=part.kernel._replace(name=name, source="\n".join(lines)))
+
+
+#: Prints the kernel of a `Routine` that the back end knows by name.
+RoutinePrinter: TypeAlias = Callable[[Invocation, Sequence[Allocation], Target], Launch]

@@ -9,14 +9,17 @@ from typing import NamedTuple
 from mushin_py._backend.opencl import (
     attention_cpu,
     attention_gpu,
+    fft,
     gemm_cpu,
     gemm_gpu,
     gemv_cpu,
     gemv_gpu,
+    linalg,
     nests,
+    sparse,
 )
 from mushin_py._backend.opencl.control import print_control
-from mushin_py._backend.opencl.launch import KernelSource, Launch
+from mushin_py._backend.opencl.launch import KernelSource, Launch, RoutinePrinter
 from mushin_py._backend.opencl.product import ProductParts
 from mushin_py._backend.opencl.routines import print_routine
 from mushin_py._backend.opencl.rows import print_cumsum
@@ -30,7 +33,7 @@ from mushin_py._compile.stage import Allocation, Invocation
 from mushin_py._compile.target import Target
 from mushin_py._compile.tasks import Control, Fused
 
-_ROUTINES = {
+_ROUTINES: dict[str, RoutinePrinter] = {
     "argsort": print_sort,
     "select": print_sort,
     "rank": print_merging,
@@ -38,6 +41,9 @@ _ROUTINES = {
     "segments": print_segments,
     "cumsum": print_cumsum,
     "scatter": print_scatter,
+    **fft.ROUTINES,
+    **linalg.ROUTINES,
+    **sparse.ROUTINES,
 }
 
 

@@ -1,0 +1,5 @@
+"""Small computations that use every kernel template of `mu.fft`."""
+
+
+def visit(tour):
+    pass

@@ -1,0 +1,5 @@
+"""Small computations that use every kernel template of `mu.linalg`."""
+
+
+def visit(tour):
+    pass

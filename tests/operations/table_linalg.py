@@ -1,0 +1,3 @@
+"""The rows of `mu.linalg`."""
+
+ROWS = []
