@@ -109,6 +109,13 @@ class Evaluator:
             return typed if followed is UNKNOWN else followed
         return typed
 
+    def factors(self, expression: Expression) -> Any:
+        """Like `value`, but a float that is written out is kept: as text, which a type can hold."""
+        if isinstance(expression, nodes.TupleExpr | nodes.ListExpr):
+            return self.items(expression.items, self.factors)
+        source = self.source(expression)
+        return repr(source.value) if isinstance(source, nodes.FloatExpr) else self.value(expression)
+
     def from_type(self, type_: Type) -> Any:
         """The value that a type alone implies."""
         proper = get_proper_type(type_)
