@@ -6,7 +6,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from mushin_py._dtypes import DType
+from mushin_py._errors import LinAlgError
 from mushin_py._graph.primitive import LITERAL, CorePrimitive, JointPrimitive, Type
 from mushin_py._graph.sizes import Shape
 from mushin_py._graph.tape import Value
@@ -100,9 +103,24 @@ def product(left: Value, right: Value, labels: Labels, total: Reducer) -> Value:
     return PRODUCT.apply((left, right), (labels, total, None), shape, left.dtype)
 
 
-def check(source: Value, fault: Value, message: str) -> Value:
-    """`source`, but computing it raises `IndexError(message.format(fault))` unless `fault` is NO_FAULT."""
+class BadMatrix(NamedTuple):
+    """The message of a check whose fault is minus the row-major position of a matrix in `batch`."""
+
+    #: It has `{}` where the matrix is named.
+    text: str
+    batch: Shape
+
+
+def check(source: Value, fault: Value, message: str | BadMatrix) -> Value:
+    """`source`, but computing it raises `error_of(message, fault)` unless `fault` is NO_FAULT."""
     return CHECK.apply((source, fault), message, source.shape, source.dtype)
+
+
+def error_of(message: str | BadMatrix, fault: int) -> Exception:
+    if isinstance(message, str):
+        return IndexError(message.format(fault))
+    item = ", ".join(map(str, np.unravel_index(-fault, message.batch)))
+    return LinAlgError(message.text.format(f"the matrix at batch item [{item}]" if item else "the matrix"))
 
 
 class Routine(NamedTuple):

@@ -46,7 +46,7 @@ def trials(case):
         yield [np.asarray(array) for array in arrays]
 
 
-@pytest.mark.parametrize("row", [row for row in TABLE if not row.random], ids=lambda row: row.call)
+@pytest.mark.parametrize("row", [r for r in TABLE if r.exported and not r.random], ids=lambda row: row.call)
 def test_a_row_matches_numpy(row, path, request):
     whole = request.config.getoption("--whole-table")
     runs = [(case, arrays) for case in cases_of(row, whole) for arrays in trials(case)]
@@ -69,4 +69,11 @@ def test_a_row_matches_numpy(row, path, request):
 def test_a_random_row_is_refused(row, path):
     operands = tuple(map(constant, Case(row, row.samples[-1]).arrays()))
     with pytest.raises(mu.ExportError, match="random draws"):
+        mu.export_onnx(row.run, operands, path)
+
+
+@pytest.mark.parametrize("row", [row for row in TABLE if not row.exported], ids=lambda row: row.call)
+def test_a_row_that_onnx_lacks_is_refused(row, path):
+    operands = tuple(map(constant, Case(row, row.samples[0]).arrays()))
+    with pytest.raises(mu.ExportError, match="ONNX has no operator for"):
         mu.export_onnx(row.run, operands, path)

@@ -49,6 +49,11 @@ class Row:
     regrouped: bool = False
     #: The reference only gives the shape and the type.
     random: bool = False
+    #: Makes of the array that was drawn for `x` one that suits, such as a well-conditioned matrix. Such a
+    #: row is not tried on NaN, infinities and zeros.
+    prepare: Callable | None = None
+    #: Whether ONNX has the operators for it. If not, export must say so.
+    exported: bool = True
 
     def run(self, *operands):
         return eval(self.call, {"mu": mu, **dict(zip(NAMES, operands, strict=False))})
@@ -101,6 +106,8 @@ class Case:
             else:
                 low, high = (0, 2) if self.dtype is mu.bool else (1 if positive else -4, 5)
                 array = np.asarray(generator.integers(low, high, operand), self.dtype.numpy)
+            if name == "x" and self.row.prepare:
+                array = self.row.prepare(array).astype(array.dtype)
             arrays.append(np.asarray(array))
         return arrays
 

@@ -128,7 +128,7 @@ def operation_in(call):
             return "__getitem__"
         case ast.Call(func=ast.Name(id=name)):
             return f"__{name}__"
-    return re.match(r"\w+\.(\w+)", call)[1]
+    return re.match(r"\w+\.((?:linalg\.|fft\.)?\w+)", call)[1]
 
 
 def test_every_public_operation_has_a_row():
@@ -138,6 +138,9 @@ def test_every_public_operation_has_a_row():
         for name, member in members.items()
         if inspect.isfunction(member) and member.__module__.startswith("mushin_py._tensor")
     }
+    for family in ("linalg", "fft"):
+        module = getattr(mu, family)
+        functions |= {f"{family}.{n}" for n in module.__all__ if inspect.isfunction(getattr(module, n))}
     methods = {name for name in dir(mu.Tensor) if not name.startswith("_")}
     operators = {f"__{name}__" for name in (*OPERATORS.values(), "abs", "getitem", "lshift", "rshift")}
     public = (functions | methods | (operators & set(dir(mu.Tensor)))) - NOT_OPERATIONS

@@ -75,7 +75,7 @@ def test_integers_and_booleans_match_numpy(case):
         return
     inputs = [arrays]
     # An integer that is converted to float32 is rounded, which NumPy's float64 is no measure of.
-    if case.dtype is not mu.bool and expected.dtype.kind != "f":
+    if case.dtype is not mu.bool and expected.dtype.kind != "f" and not case.row.prepare:
         inputs.append(awkward_arrays(case))
         if "y" in case.row.positive:
             inputs[1][1] = np.maximum(inputs[1][1], 0)
@@ -86,7 +86,7 @@ def test_integers_and_booleans_match_numpy(case):
 
 def has_awkward_floats(case):
     sizes = [math.prod(shape_of(operand)) for operand in case.sample]
-    return case.data and is_repeatable(case) and 0 not in sizes
+    return case.data and is_repeatable(case) and 0 not in sizes and not case.row.prepare
 
 
 def check_awkward_floats(case, arrays, actual):

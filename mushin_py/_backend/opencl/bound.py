@@ -12,7 +12,7 @@ from mushin_py._backend.opencl.executable import Command, Executable, call_toget
 from mushin_py._backend.opencl.session import DeviceBuffer
 from mushin_py._backend.opencl.steps import ReadyLaunch
 from mushin_py._backend.opencl.storage import Payload, Storage
-from mushin_py._ops.core import NO_FAULT
+from mushin_py._ops.core import NO_FAULT, error_of
 
 #: It keeps its temporaries between runs. A plan that is any larger would not notice the time that this saves.
 _MOST_BYTES, _MOST_LAUNCHES = 8 << 20, 256
@@ -86,7 +86,7 @@ class Bound:
             events = list(map(call, self._early))
             for fault, message in self._checks:
                 if fault.item(0) != NO_FAULT:
-                    raise IndexError(message.format(fault[0]))
+                    raise error_of(message, fault[0])
             if self._final or commit:
                 if not (results := call_together([*self._final, *commit], condition)):
                     return False

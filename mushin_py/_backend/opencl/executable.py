@@ -30,7 +30,7 @@ from mushin_py._dtypes import float32, float64
 from mushin_py._errors import DeviceError
 from mushin_py._graph.function import Function, functions_in
 from mushin_py._graph.node import PADDING
-from mushin_py._ops.core import NO_FAULT
+from mushin_py._ops.core import NO_FAULT, error_of
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -330,5 +330,5 @@ def _raise_any(faults: list[_Fault]) -> None:
         if copying:
             copying.wait()
         if fault[0] != NO_FAULT:
-            raise IndexError(message.format(fault[0]))
+            raise error_of(message, fault[0])
     faults.clear()

@@ -14,6 +14,7 @@ from mushin_py._backend.opencl.session import DeviceBuffer, Session
 from mushin_py._compile.stage import Allocation, Invocation
 from mushin_py._dtypes import boolean, int64
 from mushin_py._graph.node import PADDING
+from mushin_py._ops.core import error_of
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -58,7 +59,7 @@ def resume(
     while True:
         done, finished, check, fault = session.read(buffers[launch.buffers[-1]], 4, int64)
         if check >= 0:
-            raise IndexError(launch.host.messages[check].format(fault))
+            raise error_of(launch.host.messages[check], fault)
         if finished:
             return event
         # A round that did not fit in one launch starts again, with more time.
