@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Self, overload
 
+from mushin_py._graph.cells import Stateful
 from mushin_py._tensor import arithmetic
 from mushin_py._tensor.base import Array, HasKind, HasKindBesideTensor, Kind, OfEitherKind, Scalar, TensorBase
 from mushin_py._tensor.products import matmul
@@ -162,7 +163,8 @@ class Operators(TensorBase):
     @overload
     def __matmul__(self: HasKindBesideTensor[Kind], other: OfEitherKind) -> Kind: ...
     def __matmul__(self: Any, other: object) -> TensorBase:
-        return matmul(self, other)
+        # A sparse matrix has a product of its own.
+        return NotImplemented if isinstance(other, Stateful) else matmul(self, other)
 
     def __rmatmul__(self: HasKind[Kind], other: Array) -> Kind:
         return matmul(other, self)
