@@ -217,6 +217,12 @@ class Translator:
     def with_shape(self, type_: Type, result: Result) -> Type:
         """`type_` with the shape `result` in its tensors. A list of shapes goes item by item into a tuple."""
         proper = get_proper_type(type_)
+        if isinstance(proper, TupleType) and proper.partial_fallback.type.is_named_tuple:
+            # A field that is read by its name has the type of the class's argument in its place.
+            shapes = result if isinstance(result, list) else [result] * len(proper.items)
+            items = list(map(self.with_shape, proper.items, shapes))
+            if len(proper.partial_fallback.args) == len(items):
+                return TupleType(items, proper.partial_fallback.copy_modified(args=items))
         if isinstance(result, tuple):
             arguments = self.size_types(result)
             return map_tensors(proper, lambda tensor: Instance(tensor.type, arguments))
