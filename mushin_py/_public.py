@@ -42,13 +42,16 @@ from mushin_py._runtime.devices import Device, device, synchronize, use_device
 from mushin_py._runtime.nans import detect_nan
 from mushin_py._runtime.profiling import KernelProfile, Profile, profile
 from mushin_py._tensor import Constant, Tape, TapeNode, Tensor, Variable
+from mushin_py._tensor.arranging import meshgrid
 from mushin_py._tensor.autocast import autocast
 from mushin_py._tensor.constructors import arange, eye, full, linspace, ones, ones_like, zeros, zeros_like
 from mushin_py._tensor.elementwise import maximum, minimum, where
 from mushin_py._tensor.indexing import scatter_add
 from mushin_py._tensor.movement import concat, stack
-from mushin_py._tensor.products import einsum, gemm
+from mushin_py._tensor.products import einsum, gemm, outer
 from mushin_py._tensor.random import categorical, rand, randint, randn, randperm, seed
+from mushin_py._tensor.ranking import bincount, searchsorted
+from mushin_py._tensor.special import atan2, logaddexp, xlogy
 from mushin_py._transforms.batching import vmap
 from mushin_py._transforms.calls import callback, recompute
 from mushin_py._transforms.control import cond, scan, while_loop
@@ -80,9 +83,11 @@ __all__ = [
     "Tensor",
     "Variable",
     "arange",
+    "atan2",
     "autocast",
     "batches",
     "bfloat16",
+    "bincount",
     "bool",
     "callback",
     "categorical",
@@ -119,12 +124,15 @@ __all__ = [
     "linspace",
     "load",
     "load_checkpoint",
+    "logaddexp",
     "maximum",
+    "meshgrid",
     "minimum",
     "nn",
     "ones",
     "ones_like",
     "optim",
+    "outer",
     "profile",
     "rand",
     "randint",
@@ -135,6 +143,7 @@ __all__ = [
     "save_checkpoint",
     "scan",
     "scatter_add",
+    "searchsorted",
     "seed",
     "set_rng_state",
     "sparse",
@@ -148,6 +157,7 @@ __all__ = [
     "vmap",
     "where",
     "while_loop",
+    "xlogy",
     "zeros",
     "zeros_like",
 ]

@@ -45,14 +45,11 @@ from mushin_py._check.values import (
     number,
 )
 
-#: The names that are really imported.
+#: The names that are really imported, besides the functions that `_is_operation` finds.
 _REAL: Final = re.compile(
     r"""mushin_py\.(
-        (fft|linalg|nn|sparse|typing)\.[A-Za-z]\w* | Tensor|Constant|Variable|Dim|DType|\w+Error|bool|b?float\d+|u?int\d+
-        | complex\d+
-        | arange|batches|categorical|concat|cond|einsum|eye|full|gemm|grad|hessian|hvp|jacobian|jvp|linearize
-        | linear_transpose|linspace|maximum|minimum|(ones|zeros)(_like)?|rand|randint|randn|randperm|recompute
-        | scan|scatter_add|stack|value_and_grad|vjp|vmap|where|while_loop)
+        (fft|linalg|nn|sparse|typing)\.[A-Za-z]\w* | Tensor|Constant|Variable|Dim|DType|\w+Error
+        | bool|b?float\d+|u?int\d+|complex\d+ | batches)
     | typing(_extensions)?\.(?!ForwardRef|Type[Aa]lias|TYPE_CHECKING)([A-Z]\w*)
     | collections\.(OrderedDict|defaultdict|abc\.[A-Z]\w*)
     | dataclasses\.(dataclass|field|fields|is_dataclass|InitVar|KW_ONLY)
@@ -61,6 +58,11 @@ _REAL: Final = re.compile(
     | numpy\.(pi|e|inf|nan|newaxis|ndarray|u?int(8|16|32|64)|float(16|32|64)|bool_?|intp)""",
     re.VERBOSE,
 )
+#: The modules of the functions of `mu` that only compute, and those among them that do more.
+_OPERATIONS: Final = ("mushin_py._tensor.", "mushin_py._transforms.")
+_EFFECTS: Final = ("autocast", "callback", "seed")
+#: Asking for one of these would import the whole run time, which most checks can do without.
+_PACKAGES: Final = ("distributed", "fft", "linalg", "nn", "optim", "sparse", "testing", "typing")
 #: Calls that change none of their arguments.
 _HARMLESS: Final = re.compile(
     r"(mushin_py|numpy|math|json|yaml|logging|warnings|pprint|time|os|pathlib|matplotlib|wandb|mlflow|sklearn"
@@ -83,12 +85,22 @@ def is_harmless(name: str) -> bool:
     return bool(_HARMLESS.fullmatch(name))
 
 
+def _is_operation(name: str) -> bool:
+    """Whether this function of `mu` only makes tensors or transforms a function."""
+    if hasattr(common_names, name):
+        return not name.startswith("_")
+    if name in _EFFECTS or f"mushin_py.{name}" in (*_RULES, *_IDENTITIES) or name in _PACKAGES:
+        return False
+    found = getattr(importlib.import_module("mushin_py"), name, None)
+    return isinstance(found, types.FunctionType) and found.__module__.startswith(_OPERATIONS)
+
+
 def member(m: Machine, module: Outside, name: str) -> Any:
     """What a foreign module has under `name`."""
     dotted = f"{module.name}.{name}"
     if name in module.stored:
         return module.stored[name]
-    if _REAL.fullmatch(dotted):
+    if _REAL.fullmatch(dotted) or (module.name == "mushin_py" and _is_operation(name)):
         is_common = module.name == "mushin_py" and hasattr(common_names, name)
         found = getattr(common_names if is_common else importlib.import_module(module.name), name, MISSING)
         return Opaque() if found is MISSING else found

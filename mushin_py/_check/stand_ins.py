@@ -56,6 +56,9 @@ class StandIns(StateTracer):
     def read(self, cell: Cell[Any]) -> Any:
         return self.writes.get(cell, cell.content)
 
+    def unknown_size(self) -> int:
+        return self.sizes.vague()
+
     def tensor(
         self, shape: Iterable[int], dtype: DType | None, tracked: bool = False, array: bool = False
     ) -> Any:

@@ -1,4 +1,4 @@
-"""The elementwise primitives as nodes. One that is not here is the operator of its capitalised name."""
+"""The elementwise primitives as nodes. Any other is ONNX's operator of its name, or its expansion."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ import onnx
 
 from mushin_py._dtypes import DType, boolean, float32, int32
 from mushin_py._export.graph import OPSET, OnnxGraph, Wire
+from mushin_py._ops.expansions import expansion
+from mushin_py._ops.terms import TESTS, Term, steps_of
 
 _RENAMED = {
     "subtract": "Sub", "multiply": "Mul", "divide": "Div", "negate": "Neg", "maximum": "Max",
@@ -110,18 +112,20 @@ def _erf(graph: OnnxGraph, x: Wire) -> Wire:
     return graph.where(near, series, graph.map("Sign", x))
 
 
-def _normal_below(graph: OnnxGraph, x: Wire) -> Wire:
-    return graph.map("Mul", graph.map("Add", _erf(graph, graph.map("Mul", x, math.sqrt(0.5))), 1), 0.5)
+def _trunc(graph: OnnxGraph, x: Wire) -> Wire:
+    return graph.where(graph.test("Less", x, 0), graph.map("Ceil", x), graph.map("Floor", x))
 
 
-def _gelu(graph: OnnxGraph, x: Wire) -> Wire:
-    return graph.map("Gelu", x) if x.dtype is float32 else graph.map("Mul", x, _normal_below(graph, x))
-
-
-def _gelu_slope(graph: OnnxGraph, x: Wire) -> Wire:
-    bell = graph.map("Exp", graph.map("Mul", graph.map("Mul", x, x), -0.5))
-    density = graph.map("Mul", bell, 1 / math.sqrt(2 * math.pi))
-    return graph.map("Add", _normal_below(graph, x), graph.map("Mul", x, density))
+def _expanded(graph: OnnxGraph, formula: Callable[..., Term], operands: Sequence[Wire]) -> Wire:
+    wires, dtype = list(operands), operands[-1].dtype
+    for name, places in steps_of(formula, len(operands), dtype is float32):
+        given = [wires[at] if type(at) is int else graph.constant(at, dtype) for at in places]
+        if name == "multiply_add":
+            name, given = "add", [graph.map("Mul", *given[:2]), given[2]]
+        made = elementwise_nodes(graph, name, given, boolean if name in TESTS else dtype)
+        assert made is not None
+        wires.append(made)
+    return wires[-1]
 
 
 _FLOATING: dict[str, Callable[..., Wire]] = {
@@ -132,8 +136,9 @@ _FLOATING: dict[str, Callable[..., Wire]] = {
     "log1p": _log1p,
     "softplus": _softplus,
     "erf": _erf,
-    "gelu": _gelu,
-    "gelu_slope": _gelu_slope,
+    "trunc": _trunc,
+    "log2": lambda graph, x: graph.map("Div", graph.map("Log", x), math.log(2)),
+    "log10": lambda graph, x: graph.map("Div", graph.map("Log", x), math.log(10)),
 }
 _INTEGER: dict[str, Callable[..., Wire]] = {
     "not_equal": _not_equal,
@@ -171,4 +176,8 @@ def elementwise_nodes(graph: OnnxGraph, name: str, operands: Sequence[Wire], res
     if rule := (_FLOATING if dtype.is_floating else _INTEGER).get(name):
         return rule(graph, *operands)
     operator = (dtype is not boolean and _BITWISE.get(name)) or _RENAMED.get(name) or name.capitalize()
-    return graph.map(operator, *operands, result=result) if onnx.defs.has(operator, OPSET) else None
+    has_operator = onnx.defs.has(operator, OPSET)
+    # ONNX Runtime has few of the rarer operators in float64.
+    if (formula := expansion(name)) and not (has_operator and dtype is float32):
+        return _expanded(graph, formula, operands)
+    return graph.map(operator, *operands, result=result) if has_operator else None

@@ -32,6 +32,10 @@ class StateScope(Scope):
     def write(self, cell: Cell[Content], content: Content) -> None:
         raise NotImplementedError
 
+    def unknown_size(self) -> int:
+        """With `shapes_only`, what stands for a size that depends on elements."""
+        raise NotImplementedError
+
     def watch(self, holder: object) -> None:
         """The function uses this object's attributes."""
 

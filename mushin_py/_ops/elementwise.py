@@ -1,7 +1,7 @@
 """Primitives that act on each element alone, and their derivatives.
 
-A back end knows each by its name. One that it has no special code for is the function of that name in C's
-mathematical library.
+A back end knows each by its name. One that it has no special code for is the formula of that name in
+`expansions`, or else the function of that name in C's mathematical library.
 """
 
 from __future__ import annotations
@@ -138,7 +138,8 @@ maximum, minimum = _extremum("maximum", greater), _extremum("minimum", less)
 relu = Elementwise("relu", lambda t, y, x: where(less_equal(y, 0), 0, t))
 sign = Elementwise("sign")
 absolute = Elementwise("abs", lambda t, y, x: multiply(t, sign(x)))
-floor = Elementwise("floor")
+#: `nearest` takes a tie to the even side.
+floor, ceil, trunc, nearest = map(Elementwise, ("floor", "ceil", "trunc", "round"))
 #: Both follow the divisor's sign, as Python does. For integers, a divisor of 0 gives 0.
 floor_divide = Elementwise("floor_divide", cost=30)
 remainder = Elementwise(
@@ -165,17 +166,36 @@ log1p = Elementwise("log1p", lambda t, y, x: divide(t, add(x, 1)), cost=20)
 sin: Elementwise = Elementwise("sin", lambda t, y, x: multiply(t, cos(x)), cost=20)
 cos: Elementwise = Elementwise("cos", lambda t, y, x: negate(multiply(t, sin(x))), cost=20)
 atan = Elementwise("atan", lambda t, y, x: divide(t, add(multiply(x, x), 1)), cost=20)
-tanh = Elementwise("tanh", lambda t, y, x: multiply(t, subtract(1, multiply(y, y))), cost=24)
-erf = Elementwise(
-    "erf", lambda t, y, x: multiply(t, multiply(exp(negate(multiply(x, x))), 2 / math.sqrt(math.pi))), cost=30
+tanh: Elementwise = Elementwise("tanh", lambda t, y, x: multiply(t, _tanh_slope(x)), cost=24)
+sigmoid: Elementwise = Elementwise("sigmoid", lambda t, y, x: multiply(t, _sigmoid_slope(x)), cost=20)
+# From the operand: once the result has rounded to 1, it says nothing of the slope.
+_tanh_slope = Elementwise(
+    "tanh_slope", lambda t, y, x: multiply(t, multiply(y, multiply(tanh(x), -2))), cost=20
 )
-sigmoid = Elementwise("sigmoid", lambda t, y, x: multiply(t, multiply(y, subtract(1, y))), cost=20)
+_sigmoid_slope = Elementwise(
+    "sigmoid_slope", lambda t, y, x: multiply(t, multiply(y, tanh(multiply(x, -0.5)))), cost=20
+)
+erf = Elementwise("erf", lambda t, y, x: multiply(t, erf_slope(x)), cost=30)
+#: exp(-x^2).
+_gaussian = Elementwise("gaussian", lambda t, y, x: multiply(t, multiply(multiply(y, x), -2)), cost=28)
 softplus = Elementwise("softplus", lambda t, y, x: multiply(t, sigmoid(x)), cost=40)
 # A primitive, so that the backward pass needs nothing stored but the operand.
 gelu = Elementwise("gelu", lambda t, y, x: multiply(t, _gelu_slope(x)), cost=30)
 _gelu_slope: Elementwise = Elementwise(
     "gelu_slope", lambda t, y, x: multiply(t, multiply(_bell(x), subtract(2, multiply(x, x)))), cost=30
 )
+
+
+def erf_slope(x: Value) -> Value:
+    return multiply(_gaussian(x), 2 / math.sqrt(math.pi))
+
+
+def is_finite(x: Value) -> Value:
+    return less(absolute(x), math.inf)
+
+
+def is_infinite(x: Value) -> Value:
+    return equal(absolute(x), math.inf)
 
 
 def _bell(x: Value) -> Value:

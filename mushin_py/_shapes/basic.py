@@ -171,9 +171,9 @@ def along(shape: Shape, axis: int = -1, name: str = "work on") -> Shape:
     return shape
 
 
-def cumsum(shape: Shape, axis: int | None = None) -> Shape:
-    """The shape is kept, but without an axis the tensor is flattened first."""
-    return (product(shape),) if axis is None else along(shape, axis, "cumsum")
+def cumsum(shape: Shape, axis: int | None = None, name: str = "cumsum") -> Shape:
+    """Also `cumprod`. The shape is kept, but without an axis the tensor is flattened first."""
+    return (product(shape),) if axis is None else along(shape, axis, name)
 
 
 def topk(shape: Shape, k: Size, axis: int = -1) -> Shape:

@@ -20,9 +20,10 @@ class BadIndex(ShapeError, IndexError):
 
 @dataclass(frozen=True, slots=True)
 class Gather:
-    """Stands for an integer tensor in an index expression."""
+    """Stands for an integer tensor in an index expression, or for a boolean one."""
 
     shape: Shape
+    is_mask: bool = False
 
 
 Index: TypeAlias = Size | slice | EllipsisType | Gather | None
@@ -43,6 +44,28 @@ def expand_index(shape: Shape, key: Sequence[Index]) -> list[Size | slice | Gath
     entries: list[Size | slice | Gather | None] = [e for e in key if not isinstance(e, EllipsisType)]
     position = ellipses[0] if ellipses else len(entries)
     entries[position:position] = [slice(None)] * (len(shape) - used)
+    return entries
+
+
+def mask_axes(shape: Shape, key: Sequence[Index]) -> list[Index]:
+    """`key` with a vector of positions for each axis of a mask, which must have the sizes that it covers."""
+    entries: list[Index] = []
+    sizes: dict[int, Size] = {}
+    for entry in key:
+        if isinstance(entry, Gather) and entry.is_mask:
+            sizes |= dict(enumerate(entry.shape, start=len(entries)))
+            entries += [Gather((UNKNOWN,))] * len(entry.shape)
+        else:
+            entries.append(entry)
+    if sizes:
+        expand_index(shape, entries)
+    for at, size in sizes.items():
+        # After `...`, the axes count from the end.
+        from_end = any(entry is ... for entry in entries[:at])
+        passed = sum(entry is not None for entry in (entries[at:] if from_end else entries[:at]))
+        axis = len(shape) - passed if from_end else passed
+        if size != shape[axis]:
+            raise _bad(shape, f"a mask does not fit axis {axis}: {size} != {shape[axis]}")
     return entries
 
 

@@ -124,14 +124,19 @@ def triangle(shape: Shape) -> Shape:
     return shape
 
 
-def pad(shape: Shape, widths: Sequence[Sequence[Size]]) -> Shape:
+def pad(shape: Shape, widths: Sequence[Sequence[Size]], mode: str = "constant") -> Shape:
     """`widths` holds one pair (before, after) for each axis."""
     if len(widths) != len(shape) or any(not isinstance(p, Sequence) or len(p) != 2 for p in widths):
         raise refuse(
             f"pad {{}} by {widths}", f"give a (before, after) pair for each of {len(shape)} axes", shape
         )
-    if any(before < 0 or after < 0 for before, after in widths):
-        raise refuse(f"pad {{}} by {widths}", "a width is negative", shape)
+    for size, pair in zip(shape, widths, strict=True):
+        removed = [width for width in pair if width < 0]
+        left = size + sum(map(whole, removed))
+        if removed and left < 0:
+            raise refuse(f"pad {{}} by {widths}", f"that removes more than {size} elements", shape)
+        if mode != "constant" and left < 1 and any(width > 0 for width in pair):
+            raise refuse(f"pad {{}} by {widths}", f'"{mode}" needs an element to go on from', shape)
     return tuple([size + whole(pair[0]) + whole(pair[1]) for size, pair in zip(shape, widths, strict=True)])
 
 

@@ -135,7 +135,7 @@ def _placeholders(axes: Axes, count: int) -> tuple[Size, ...]:
 
 def _expand(value: Any, runs: dict[Axes, tuple[Size, ...]], counts: Iterator[int]) -> Any:
     if isinstance(value, Gather):
-        return Gather(_expand(value.shape, runs, counts))
+        return Gather(_expand(value.shape, runs, counts), value.is_mask)
     if not isinstance(value, tuple | list):
         return value
     items: list[object] = []

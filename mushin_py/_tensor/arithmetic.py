@@ -5,10 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final
 
-from mushin_py._dtypes import boolean, int32, int64
+from mushin_py._dtypes import DType, bfloat16, boolean, float16, float32, float64, int32, int64
 from mushin_py._errors import DTypeError
 from mushin_py._graph.tape import Value
 from mushin_py._ops import elementwise as each
+
+#: The greatest finite number of each floating type.
+LARGEST: Final[dict[DType, float]] = {
+    bfloat16: (2 - 2**-7) * 2.0**127,
+    float16: 65504.0,
+    float32: (2 - 2**-23) * 2.0**127,
+    float64: (2 - 2**-52) * 2.0**1023,
+}
 
 
 def counted(value: Value) -> Value:

@@ -89,6 +89,18 @@ class Comparisons(TensorBase, Generic[*Shape]):
     def __ge__(self, other: object) -> AnyConstant:
         return _compare("ge", each.greater_equal, self, other)
 
+    def isnan(self) -> Constant[*Shape]:
+        """Whether each element is NaN."""
+        return push_unary("isnan", lambda x: each.not_equal(x, x), self)
+
+    def isinf(self) -> Constant[*Shape]:
+        """Whether each element is infinite."""
+        return push_unary("isinf", each.is_infinite, self, floating=True)
+
+    def isfinite(self) -> Constant[*Shape]:
+        """Whether each element is neither NaN nor infinite."""
+        return push_unary("isfinite", each.is_finite, self, floating=True)
+
     def __and__(self, other: Operand) -> AnyConstant:
         return push_elementwise("and", _and, self, other)
 

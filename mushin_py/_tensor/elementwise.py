@@ -9,9 +9,10 @@ from mushin_py import _shapes as shapes
 from mushin_py._dtypes import boolean
 from mushin_py._errors import DTypeError
 from mushin_py._graph.tape import Value
+from mushin_py._ops import activations
 from mushin_py._ops import elementwise as each
 from mushin_py._tensor import arithmetic
-from mushin_py._tensor.base import Scalar, TensorBase, shape_of
+from mushin_py._tensor.base import Scalar, shape_of
 from mushin_py._tensor.operands import (
     as_value,
     checked_operand,
@@ -21,12 +22,13 @@ from mushin_py._tensor.operands import (
     operand_shape,
 )
 from mushin_py._tensor.pushing import push, push_elementwise, push_unary
+from mushin_py._tensor.special import SpecialMethods
 
 if TYPE_CHECKING:
     from mushin_py._tensor.kinds import AnyConstant, AnyTensor, AnyVariable, ConstantLike, Operand
 
 
-class ElementwiseMethods(TensorBase):
+class ElementwiseMethods(SpecialMethods):
     """Where the result cannot be an integer, an integer or boolean tensor gives float32."""
 
     __slots__ = ()
@@ -130,6 +132,20 @@ class ElementwiseMethods(TensorBase):
         function = _gelu_tanh if approximate in ("tanh", True) else each.gelu
         return push_unary("gelu", function, self, floating=True)
 
+    def elu(self, alpha: float = 1.0) -> Self:
+        """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+        return push_unary(
+            "elu", lambda x: activations.elu(x, _factor(alpha, "alpha", x)), self, floating=True
+        )
+
+    def mish(self) -> Self:
+        """`x * tanh(softplus(x))`."""
+        return push_unary("mish", activations.mish, self, floating=True)
+
+    def hardswish(self) -> Self:
+        """`x * clamp(x + 3, 0, 6) / 6`."""
+        return push_unary("hardswish", activations.hardswish, self, floating=True)
+
     def clamp(self, min: ConstantLike | None = None, max: ConstantLike | None = None) -> Self:
         """`x` kept between `min` and `max`, which broadcast to it. At a bound the derivative is 1."""
         given = [(each.greater_equal, min), (each.less_equal, max)]
@@ -151,17 +167,23 @@ class ElementwiseMethods(TensorBase):
         return push("clamp", result, (value,), array)
 
 
-def _leaky_relu(x: Value, slope: Scalar) -> Value:
-    factor = checked_operand(slope)
+def _factor(given: Scalar, name: str, like: Value) -> Value:
+    factor = checked_operand(given)
     if not isinstance(factor, float | int):
-        raise TypeError(f"negative_slope is a number, not a {type(slope).__name__}")
-    return each.where(each.greater(x, 0), x, each.multiply(x, converted(factor, x.dtype, x.shape)))
+        raise TypeError(f"{name} is a number, not a {type(given).__name__}")
+    return converted(factor, like.dtype, like.shape)
+
+
+def _leaky_relu(x: Value, slope: Scalar) -> Value:
+    return each.where(each.greater(x, 0), x, each.multiply(x, _factor(slope, "negative_slope", x)))
 
 
 def _gelu_tanh(x: Value) -> Value:
     # (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel.
     scale = 2 * math.sqrt(2 / math.pi)
-    slope = each.add(each.multiply(each.multiply(x, x), 0.044715 * scale), scale)
+    # The sigmoid is flat long before this bound, and an infinite square would make its slope NaN.
+    square = each.multiply(x, x)
+    slope = each.add(each.multiply(each.where(each.less(square, 1e4), square, 1e4), 0.044715 * scale), scale)
     return each.multiply(x, each.sigmoid(each.multiply(x, slope)))
 
 

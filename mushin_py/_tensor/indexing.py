@@ -10,25 +10,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeAlias, ove
 import numpy as np
 
 from mushin_py import _shapes as shapes
-from mushin_py._dtypes import DType, int64
+from mushin_py._dtypes import DType, boolean, float32, int64
 from mushin_py._errors import DTypeError
 from mushin_py._graph.sizes import Shape, varies
 from mushin_py._graph.tape import Value
 from mushin_py._ops import elementwise as each
-from mushin_py._ops.indexing import gather, positions, scatter
+from mushin_py._ops.indexing import check_range, gather, positions, scatter
 from mushin_py._ops.movement import Span, slice_axes
 from mushin_py._ops.sources import from_array, iota, scalar
 from mushin_py._ops.structure import broadcast, permute, replaced, reshape
 from mushin_py._tensor import arithmetic
-from mushin_py._tensor.base import Array, HasKind, HasValue, Kind, TensorBase, shape_of, value_of
-from mushin_py._tensor.intake import array_dtype, as_array
+from mushin_py._tensor.base import Array, HasKind, HasValue, Kind, TensorBase, as_sizes, shape_of, value_of
+from mushin_py._tensor.intake import array_dtype, as_array, as_dtype
+from mushin_py._tensor.masks import true_positions
 from mushin_py._tensor.operands import is_tensor, promoted
-from mushin_py._tensor.pushing import Result, push
+from mushin_py._tensor.pushing import Result, push, wrap
 
 if TYPE_CHECKING:
     from mushin_py._tensor.kinds import AnyConstant, AnyTensor, AnyVariable, ConstantLike, Operand
 
-Indices: TypeAlias = "AnyTensor | Array | list[int] | list[list[int]] | range"
+Indices: TypeAlias = "AnyTensor | Array | list[int] | list[bool] | list[list[int]] | range"
 Index: TypeAlias = "SupportsIndex | slice | EllipsisType | Indices | None"
 
 
@@ -36,7 +37,10 @@ class Indexing(TensorBase):
     __slots__ = ()
 
     def __getitem__(self: HasKind[Kind], key: Index | tuple[Index, ...]) -> Kind:
-        """NumPy's indexing, with integers, slices, `None`, `...` and integer tensors, arrays or lists."""
+        """NumPy's indexing: integers, slices, `None`, `...`, and integer or boolean tensors or arrays.
+
+        What a boolean tensor picks has a size that depends on its elements, so `jit` and `vmap` refuse it.
+        """
         return _indexed(self, key if isinstance(key, tuple) else (key,))
 
     def __iter__(self: HasKind[Kind]) -> Iterator[Kind]:
@@ -52,6 +56,23 @@ class Indexing(TensorBase):
         rows = _in_range(picked, value.shape[axis])
         return push("take_along_axis", take_along(value, rows, axis), (value, rows), not is_tensor(self))
 
+    def nonzero(self) -> tuple[AnyConstant, ...]:
+        """For each axis, the int64 positions of the non-zero elements. `jit` and `vmap` refuse it."""
+        shapes.nonzero(shape_of(self))
+        return tuple(map(wrap, true_positions(value_of(self), "`nonzero`")))
+
+    def one_hot(self, num_classes: int, dtype: DType = float32) -> AnyConstant:
+        """A new last axis, with 1 at each integer's position and 0 elsewhere.
+
+        An integer that is negative, or not below `num_classes`, is an `IndexError` when the result is read.
+        """
+        labels, shape = value_of(self), shapes.one_hot(shape_of(self), as_sizes(num_classes))
+        if labels.dtype.is_floating:
+            raise DTypeError(f"one_hot encodes integers, not {labels.dtype}: use `astype`")
+        labels = check_range(labels, 0, shape[-1], "one_hot has no class {} among {stop}")
+        hot = each.equal(reshape(labels, (*labels.shape, 1)), iota(shape, len(shape) - 1))
+        return push("one_hot", each.cast(hot, as_dtype(dtype)), (labels,))
+
     if not TYPE_CHECKING:
 
         def __setitem__(self, key, value):
@@ -60,25 +81,19 @@ class Indexing(TensorBase):
             )
 
 
-def _integers(indices: object) -> Value | Array:
-    if isinstance(indices, TensorBase):
-        _require_integers(indices.dtype)
-        return value_of(indices)
-    array = as_array(indices)
+def _integers(indices: object, or_mask: bool = False) -> Value | Array:
+    found = value_of(indices) if isinstance(indices, TensorBase) else as_array(indices)
     # An empty list has no type of its own.
-    if array.size or isinstance(indices, np.ndarray):
-        _require_integers(array_dtype(array))
-    return array
-
-
-def _require_integers(dtype: DType) -> None:
-    if not dtype.is_integer:
-        hint = (
-            "use `astype`"
-            if dtype.is_floating
-            else "a mask would make the shape depend on data; use mu.where"
+    if not isinstance(indices, TensorBase | np.ndarray) and 0 in found.shape:
+        return found
+    dtype = found.dtype if isinstance(found, Value) else array_dtype(found)
+    if dtype.is_floating:
+        raise DTypeError(f"indices are integers, not {dtype}: use `astype`")
+    if dtype is boolean and not (or_mask and found.shape):
+        raise DTypeError(
+            "indices are integers, not bool: only `x[mask]` takes a mask, with axes; use mu.where"
         )
-        raise DTypeError(f"indices are integers, not {dtype}: {hint}")
+    return found
 
 
 def _in_range(indices: Value | Array, size: int) -> Value:
@@ -98,7 +113,22 @@ def _entry(entry: Any) -> Any:
         return entry
     if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
         return shapes.whole(entry)  # type: ignore[arg-type]
-    return _integers(entry)
+    return _integers(entry, or_mask=True)
+
+
+def _outline(entries: Sequence[Any]) -> list[shapes.Index]:
+    return [
+        shapes.Gather(each.shape, each.dtype.name == "bool") if isinstance(each, Value | np.ndarray) else each
+        for each in entries
+    ]
+
+
+def _without_masks(entries: Sequence[Any]) -> Iterator[Any]:
+    for entry, outline in zip(entries, _outline(entries), strict=True):
+        if not (isinstance(outline, shapes.Gather) and outline.is_mask):
+            yield entry
+        else:
+            yield from true_positions(entry, "`x[mask]`") if isinstance(entry, Value) else entry.nonzero()
 
 
 class Selection(NamedTuple):
@@ -116,7 +146,10 @@ class Selection(NamedTuple):
 
 def select(source: Shape, key: Sequence[object]) -> Selection:
     entries = [_entry(entry) for entry in key]
-    outline = [shapes.Gather(e.shape) if isinstance(e, Value | np.ndarray) else e for e in entries]
+    outline = _outline(entries)
+    if any(type(entry) is shapes.Gather and entry.is_mask for entry in outline):
+        shapes.mask_axes(source, outline)
+        outline = _outline(entries := list(_without_masks(entries)))
     shape = shapes.index(source, outline)
     pickers = iter([entry for entry in entries if isinstance(entry, Value | np.ndarray)])
     spans: list[Span] = []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, Self, overload
+from typing import TYPE_CHECKING, Literal, Self, overload
 
 from mushin_py import _shapes as shapes
 from mushin_py._dtypes import int64
@@ -17,6 +17,7 @@ from mushin_py._ops.movement import embed_diagonal, extract_diagonal, slice_axis
 from mushin_py._ops.sources import iota
 from mushin_py._ops.structure import broadcast, permute, reduce_sum, replaced, reshape
 from mushin_py._tensor.arithmetic import widened
+from mushin_py._tensor.arranging import Arranging, continued
 from mushin_py._tensor.base import (
     Array,
     Axes,
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
     from mushin_py._tensor.kinds import AnyConstant, AnyTensor, AnyVariable, ConstantLike, Operand
 
 
-class Movement(TensorBase):
+class Movement(Arranging):
     __slots__ = ()
 
     def assert_shape(self: HasKind[Kind], *sizes: int | tuple[int, ...]) -> Kind:
@@ -92,11 +93,26 @@ class Movement(TensorBase):
         """With zeros below the diagonal of the last two axes. `k` moves that diagonal to the right."""
         return push_unary("triu", _triangle, self, each.greater_equal, k)
 
-    def pad(self: HasKind[Kind], widths: Sequence[tuple[int, int]], value: Scalar = 0) -> Kind:
-        """Surrounded by `value`. `widths` holds a (before, after) pair for each axis, in order."""
-        shape = shapes.pad(shape_of(self), as_sizes(widths))
+    def pad(
+        self: HasKind[Kind],
+        widths: Sequence[tuple[int, int]],
+        value: Scalar = 0,
+        mode: Literal["constant", "reflect", "edge", "wrap"] = "constant",
+    ) -> Kind:
+        """Surrounded by `value`. `widths` holds a (before, after) pair for each axis, in order.
+
+        In the place of `value`, "reflect" mirrors about the end elements, "edge" repeats them, and "wrap"
+        goes on from the other end. A negative width removes elements first.
+        """
+        if mode not in ("constant", "reflect", "edge", "wrap"):
+            raise ValueError(f'mode is "constant", "reflect", "edge" or "wrap", not {mode!r}')
+        shape = shapes.pad(shape_of(self), as_sizes(widths), mode)
         pairs = tuple([(shapes.whole(before), shapes.whole(after)) for before, after in widths])
-        return push_unary("pad", _padded, self, pairs, value, shape)
+        if mode == "constant":
+            return push_unary("pad", _padded, self, pairs, value, shape)
+        if as_number(value) != 0:
+            raise ValueError(f'`value` is only for the mode "constant", not for "{mode}"')
+        return push_unary("pad", _continued, self, pairs, mode)
 
     def pad_to_match(self: HasKind[Kind], other: AnyTensor | Array, axis: int) -> Kind:
         """With zeros appended along `axis`, up to its length in `other`. Only its shape is used."""
@@ -164,6 +180,14 @@ def _padded(x: Value, widths: movement.Widths, fill: Scalar, shape: Shape) -> Va
     if number is None or (isinstance(number, float) and not x.dtype.is_floating):
         raise DTypeError(f"cannot pad {x.dtype} with a {fill.__class__.__name__}")
     return movement.pad_with(x, widths, from_number(number, x.dtype, shape))
+
+
+def _continued(x: Value, widths: movement.Widths, mode: str) -> Value:
+    for axis, (before, after) in enumerate(widths):
+        start, dropped = max(-before, 0), max(-after, 0)
+        x = slice_axis(x, axis, start, x.shape[axis] - start - dropped)
+        x = continued(x, axis, before + start, after + dropped, mode)
+    return x
 
 
 def _parts(name: str, tensor: HasKind[Kind], parts: list[Shape], axis: int) -> tuple[Kind, ...]:

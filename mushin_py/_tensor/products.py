@@ -19,6 +19,7 @@ from mushin_py._ops.contraction import (
     without_broadcast_axes,
 )
 from mushin_py._ops.movement import extract_diagonal
+from mushin_py._ops.structure import reshape
 from mushin_py._tensor.arithmetic import add, counted
 from mushin_py._tensor.autocast import factor, product_of_factors
 from mushin_py._tensor.base import Array, Scalar
@@ -86,6 +87,21 @@ def gemm(
         result = add(result, _scaled(values[2], numbers[1]))
     return push("gemm", result, values)
 # fmt: on
+
+
+@overload
+def outer(a: AnyVariable, b: Operand) -> AnyVariable: ...
+@overload
+def outer(a: Operand, b: AnyVariable) -> AnyVariable: ...
+@overload
+def outer(a: ConstantLike, b: ConstantLike) -> AnyConstant: ...
+@overload
+def outer(a: Operand, b: Operand) -> AnyTensor: ...
+def outer(a: Operand, b: Operand) -> AnyTensor:
+    """The matrix of `a[i] * b[j]`. As in NumPy, both are flattened first."""
+    left, right = promoted((a, b))
+    rows, columns = shapes.outer(left.shape, right.shape)
+    return push("outer", each.multiply(reshape(left, (rows, 1)), reshape(right, (columns,))), (left, right))
 
 
 def _is_one(number: float) -> bool:

@@ -18,15 +18,16 @@ from mushin_py._ops.reductions import reduce_max, reduce_min
 from mushin_py._ops.sources import iota, scalar, stop_gradient
 from mushin_py._ops.structure import permute, reduce_sum, reshape
 from mushin_py._tensor.arithmetic import square, widened
-from mushin_py._tensor.base import Axes, HasKind, HasValue, Kind, TensorBase, shape_of
+from mushin_py._tensor.base import Axes, HasKind, HasValue, Kind, shape_of
 from mushin_py._tensor.intake import from_number
 from mushin_py._tensor.pushing import Result, push_unary
+from mushin_py._tensor.ranking import OrderStatistics
 
 if TYPE_CHECKING:
     from mushin_py._tensor.kinds import AnyConstant
 
 
-class Reductions(TensorBase):
+class Reductions(OrderStatistics):
     """`axis` is one axis, several, or None for all. They go, or with `keepdims` keep a length of 1."""
 
     __slots__ = ()

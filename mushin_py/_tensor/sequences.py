@@ -5,13 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Generic, Self
 
 from mushin_py import _shapes as shapes
-from mushin_py._graph.tape import Value
+from mushin_py._composite.loops import LoopBuilder
+from mushin_py._graph.tape import Value, opens_scopes
+from mushin_py._ops import elementwise as each
 from mushin_py._ops import reductions, sequences
+from mushin_py._ops.sources import literal
 from mushin_py._ops.structure import move_axis, reshape
 from mushin_py._tensor.arithmetic import widened
 from mushin_py._tensor.base import HasKind, Kind, Shape, TensorBase, as_sizes, shape_of
 from mushin_py._tensor.indexing import take_along
 from mushin_py._tensor.pushing import push_unary
+from mushin_py._trace.tracer import Tracer
 
 if TYPE_CHECKING:
     from mushin_py._tensor.kinds import AnyConstant, Constant
@@ -36,6 +40,12 @@ class Sequences(TensorBase, Generic[*Shape]):
         position = shapes.normalize_axis(shape, axis or 0)
         return push_unary("cumsum", lambda x: _running_sums(reshape(widened(x), shape), position), self)
 
+    def cumprod(self: HasKind[Kind], axis: int | None = None) -> Kind:
+        """The running products along `axis`, or along the flattened tensor. The derivatives hold at zeros."""
+        shape = shapes.cumsum(shape_of(self), axis, "cumprod")
+        position = shapes.normalize_axis(shape, axis or 0)
+        return push_unary("cumprod", lambda x: _running_products(reshape(widened(x), shape), position), self)
+
     def sort(self, axis: int = -1, *, descending: bool = False) -> Self:
         """The elements in order along `axis`. NaN is the greatest."""
         axis = shapes.normalize_axis(shape_of(self), axis, "sort")
@@ -59,6 +69,20 @@ class Sequences(TensorBase, Generic[*Shape]):
 def _running_sums(x: Value, axis: int) -> Value:
     last = len(x.shape) - 1
     return move_axis(sequences.cumsum(move_axis(x, axis, last)), last, axis)
+
+
+@opens_scopes
+def _running_products(x: Value, axis: int) -> Value:
+    """In order. A tree would be quicker, but a run of factors can overflow where no running product does."""
+    if 0 in x.shape:
+        return x
+    factors = move_axis(each.widened(x), axis, 0)
+    start = literal(1, factors.dtype, factors.shape[1:])
+    with Tracer("cumprod") as tracer:
+        loop = LoopBuilder(tracer)
+        product = each.multiply(loop.carry(start), loop.row(factors))
+    _, (products,) = loop.finish([product], [product], factors.shape[0])
+    return each.cast(move_axis(products, 0, axis), x.dtype)
 
 
 def _extremes(x: Value, k: int, axis: int, largest: bool) -> Value:

@@ -50,7 +50,7 @@ def _rows(x: Shape) -> Shape:
 
 
 def _index(x: Shape, key: Sequence[Index]) -> Shape:
-    return shapes.index(x, key)
+    return shapes.index(x, shapes.mask_axes(x, key))
 
 
 def _randint(low: Size, high: Size, shape: Sequence[Size] = ()) -> Shape:
@@ -76,9 +76,12 @@ _BINARY: Final = {name: _elementwise(name) for name in _OPERATORS} | {"matmul": 
 _REDUCTIONS: Final = ("sum", "prod", "mean", "var", "std", "norm", "logsumexp", "any", "all")
 _NAMESAKES: Final = (
     "assert_shape broadcast_to chunk cumsum embed_diag extract_diag flatten flip item pad pad_to_match "
-    "permute repeat_interleave reshape split squeeze take_along_axis topk trace transpose unsqueeze"
+    "permute repeat_interleave reshape split squeeze take_along_axis topk trace transpose unsqueeze "
+    "median nonzero one_hot quantile roll tile unfold"
 )
-_FUNCTION_NAMESAKES: Final = "arange categorical concat einsum eye gemm scatter_add stack where"
+_FUNCTION_NAMESAKES: Final = (
+    "arange bincount categorical concat einsum eye gemm meshgrid outer scatter_add searchsorted stack where"
+)
 
 METHODS: Final[dict[str, BoundRule]] = {
     **{f"__{name}__": uses(rule) for name, rule in _BINARY.items()},
@@ -95,12 +98,13 @@ METHODS: Final[dict[str, BoundRule]] = {
     "assign": uses(_assign),
     "backward": uses(_backward),
     "clamp": uses(_clamp),
+    "cumprod": uses(shapes.cumsum, name="cumprod"),
 }
 
 FUNCTIONS: Final[dict[str, BoundRule]] = {
     **dict.fromkeys(("Constant", "Variable", "Buffer"), uses(_copy)),
     **dict.fromkeys(("zeros", "ones", "full", "rand", "randn", "randperm"), uses(shapes.create)),
-    **{name: uses(_elementwise(name)) for name in ("maximum", "minimum")},
+    **{name: uses(_elementwise(name)) for name in ("maximum", "minimum", "atan2", "logaddexp", "xlogy")},
     **{name: uses(getattr(shapes, name)) for name in _FUNCTION_NAMESAKES.split()},
     "linspace": uses(_linspace),
     "randint": uses(_randint),

@@ -209,7 +209,7 @@ class Evaluator:
             get_proper_type(one) for one in (proper.items if isinstance(proper, UnionType) else [proper])
         ]
         if isinstance(item, nodes.ListExpr) or all(isinstance(c, Instance) and is_tensor(c) for c in choices):
-            return Gather(self.shape(item))  # type: ignore[arg-type]
+            return Gather(self.shape(item), self._is_mask(item))  # type: ignore[arg-type]
         if isinstance(proper, Instance):
             if proper.type.fullname == "builtins.slice":
                 return slice(UNKNOWN)
@@ -220,6 +220,22 @@ class Evaluator:
         if self.types.shape(proper) != ():
             raise Undecidable
         return as_size(self.value(item))
+
+    def _is_mask(self, item: Expression, depth: int = _DEPTH) -> bool:
+        """A tensor's type does not hold its element type, so this goes by how it was made."""
+        item = self.source(item)
+        if isinstance(item, nodes.CallExpr) and isinstance(item.callee, MemberExpr):
+            is_bool = any(getattr(argument, "name", "") == "bool" for argument in item.args)
+            return is_bool or item.callee.name in ("isnan", "isinf", "isfinite", "any", "all")
+        if isinstance(item, nodes.UnaryExpr):
+            parts = [item.expr]
+        elif isinstance(item, nodes.OpExpr):
+            parts = [item.left, item.right] if item.op in ("&", "|", "^") else []
+        elif isinstance(item, nodes.ListExpr):
+            parts = item.items[:1]
+        else:
+            return isinstance(item, nodes.ComparisonExpr) or _is_instance(self.type(item), "builtins.bool")
+        return depth > 0 and any(self._is_mask(part, depth - 1) for part in parts)
 
     def _slice(self, expression: nodes.SliceExpr) -> slice:
         parts = (expression.begin_index, expression.end_index, expression.stride)

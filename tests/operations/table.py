@@ -1,58 +1,32 @@
 """Every public operation, with its NumPy reference and sample shapes. All the checks come from these rows."""
 
-import warnings
-
 import numpy as np
+import table_everyday
 import table_fft
 import table_linalg
 from rows import INTEGERS, Index, Mask, Row
 from scipy import special
+from shorthands import (
+    ANY,
+    CUBES,
+    FILLED,
+    MATRICES,
+    NOTHING,
+    PAIRS,
+    VECTORS,
+    binary,
+    each,
+    quietly,
+    real,
+    summing,
+    unary,
+)
 
-
-def each(*shapes):
-    return [(shape,) for shape in shapes]
-
-
-ANY = each((), (0, 3), (1,), (37,), (3, 5), (2, 1, 19))
-VECTORS = each((0,), (1,), (37,), (3, 18), (2, 3, 5))
-MATRICES = each((1, 1), (0, 3), (3, 0), (3, 5), (19, 2), (2, 3, 4))
-FILLED = each((1, 1), (3, 5), (19, 2), (2, 37), (2, 3, 4))
-CUBES = each((1, 1, 1), (2, 0, 3), (2, 3, 5), (4, 2, 3, 2))
-PAIRS = [
-    ((), ()), ((37,), (37,)), ((3, 5), (5,)), ((3, 1), (1, 17)), ((), (2, 3)), ((0, 3), (1, 3)),
-    ((2, 1, 3), (4, 1)),
-]  # fmt: skip
-NOTHING = [()]
 UPDATES = [
     ((4,), Index((9,), 4), (9,)), ((4, 3), Index((2, 2), 4), (3,)), ((4, 3), Index((0,), 4), ()),
     ((3, 2), Index((), 3), (2,)), ((5, 2), Index((3, 4), 5), (3, 4, 2)),
 ]  # fmt: skip
 COMBINATIONS = {"set": None, "add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
-
-
-def unary(call, reference=None, **options):
-    return Row(call, ANY, reference, elementwise=True, **options)
-
-
-def binary(call, reference=None, **options):
-    return Row(call, PAIRS, reference, elementwise=True, **options)
-
-
-def summing(call, samples, reference=None, **options):
-    """An operation that adds, in an order that it is free to choose."""
-    return Row(call, samples, reference, signed_zeros=False, **options)
-
-
-def quietly(function):
-    def call(*arrays):
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            return function(*arrays)
-
-    return call
-
-
-def real(function):
-    return quietly(lambda *arrays: function(*[array.astype(float) for array in arrays]))
 
 
 def log_softmax(x, axis):
@@ -411,5 +385,5 @@ CONSTRUCTORS = [
 
 TABLE = [
     *OPERATORS, *ELEMENTWISE, *REDUCTIONS, *ALONG_AN_AXIS, *MOVEMENT, *INDEXING, *DIAGONALS, *PRODUCTS,
-    *CONSTRUCTORS, *table_linalg.ROWS, *table_fft.ROWS,
+    *CONSTRUCTORS, *table_everyday.ROWS, *table_linalg.ROWS, *table_fft.ROWS,
 ]  # fmt: skip

@@ -1,13 +1,15 @@
-"""The OpenCL C of the elementwise primitives. One that is not here is the built-in function of its name."""
+"""The OpenCL C of the elementwise primitives. Any other is its expansion, or the built-in of its name."""
 
 from __future__ import annotations
 
-import math
 from functools import cache
 
 from mushin_py._backend.opencl import approximations, small_types
+from mushin_py._backend.opencl.expansions import print_steps
 from mushin_py._backend.opencl.snippet import Snippet
 from mushin_py._dtypes import DType, float32
+from mushin_py._ops.expansions import expansion
+from mushin_py._ops.terms import steps_of
 
 # Both follow the divisor's sign, as Python does. Integer division by 0, and of the least integer by -1,
 # would trap, so those divisors never reach the instruction; the results are NumPy's.
@@ -69,8 +71,7 @@ return $y == 0 ? $x / $y : whole == 0 ? copysign(($T)0, $x / $y) : whole;""",
     "tanh": "fabs($x) > 20 ? copysign(($T)1, $x) : tanh($x)",
     "sigmoid": "$T small = exp(-fabs($x));\nreturn ($x < 0 ? small : ($T)1) / (1 + small);",
     "softplus": "($x > 0 ? $x : ($T)0) + log1p(exp(-fabs($x)))",
-    "gelu": "$x * 0.5 * erfc($x * -M_SQRT1_2)",
-    "gelu_slope": f"0.5 * erfc($x * -M_SQRT1_2) + $x * exp(-0.5 * $x * $x) * {1 / math.sqrt(2 * math.pi)}",
+    "round": "rint($x)",
     "cast": "convert_$T($x)",
     "philox": _PHILOX,
 }
@@ -113,4 +114,8 @@ def snippet(name: str, operand: DType, result: DType, count: int) -> Snippet:
     if operand is float32 and name in _SINGLE:
         return _SINGLE[name]
     code = (None if operand.is_floating else _INTEGER.get(name)) or _GENERAL.get(name)
+    if not code and (formula := expansion(name)):
+        single = operand is float32
+        steps = steps_of(formula, count, single)
+        return print_steps(name, steps, count, single, lambda own, n: snippet(own, operand, result, n))
     return Snippet(name, code or f"{name}({', '.join(['$x', '$y', '$z'][:count])})")
