@@ -1,4 +1,4 @@
-"""The product of a sparse matrix with a dense one, and a dense product taken only at the sparse one's entries.
+"""A sparse matrix times a dense one, and a dense product that is taken only at the sparse one's entries.
 
 Each is the other's transpose, so derivatives of any order cost by the entries. The first two inputs have a
 leading axis of groups, which share one pattern. The other inputs are that `Pattern`.

@@ -18,6 +18,7 @@ from mushin_py._runtime.state import commit, read
 from mushin_py._tensor import AnyConstant, AnyVariable, Tensor, Variable, is_leaf, wrap
 
 _FLAGS = frozenset({"amsgrad", "centered", "decoupled_weight_decay", "maximize", "nesterov"})
+_COUNTS = frozenset({"max_iter", "max_eval"})
 _BETAS = ("betas.0", "betas.1")
 
 
@@ -29,12 +30,22 @@ class Algorithm(Protocol):
     def _moment_names(self, options: Mapping[str, Any]) -> tuple[str, ...]: ...
 
 
+def checked_count(name: str, steps: Any, least: int) -> int:
+    if not isinstance(steps, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {steps!r}")
+    if int(steps) < least:
+        raise ValueError(f"{name} must be at least {least}, not {steps}")
+    return int(steps)
+
+
 def checked_option(name: str, value: Any) -> float:
-    """The value as a Python float or bool, if the option can have it."""
+    """The value as a Python float, int or bool, if the option can have it."""
     if name in _FLAGS:
         if not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
             raise TypeError(f"{name} must be True or False, not {value!r}")
         return bool(value)
+    if name in _COUNTS:
+        return checked_count(name, value, 0)
     if not isinstance(value, float | numbers.Real):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
     number = float(value)

@@ -6,7 +6,6 @@ jit calls that function again on each replay, so it may branch on the step as th
 from __future__ import annotations
 
 import math
-import numbers
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -16,23 +15,16 @@ from mushin_py._graph.cells import Cell, Stateful
 from mushin_py._graph.numbers import derive
 from mushin_py._runtime.state import commit
 from mushin_py._tensor import AnyConstant, as_array
-from mushin_py.optim._groups import checked_option, watch
+from mushin_py.optim._groups import checked_count, checked_option, watch
 from mushin_py.optim._optimizer import Optimizer
 from mushin_py.optim._state import as_count, check_fit, exact
-
-
-def _checked_steps(name: str, steps: Any, least: int) -> int:
-    if not isinstance(steps, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, not {steps!r}")
-    if int(steps) < least:
-        raise ValueError(f"{name} must be at least {least}, not {steps}")
-    return int(steps)
 
 
 class LRScheduler(Stateful):
     """The base of the schedules, for annotations. Making one sets the rates for the first step."""
 
     _holds_parameters = False
+    _follows_a_metric = False
 
     def __init__(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -105,7 +97,7 @@ class StepLR(LRScheduler):
 
     def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1) -> None:
         self._step_size, self._gamma = (
-            _checked_steps("step_size", step_size, 1),
+            checked_count("step_size", step_size, 1),
             checked_option("gamma", gamma),
         )
         super().__init__(optimizer)
@@ -125,7 +117,7 @@ class MultiStepLR(LRScheduler):
     """Multiplies the rate by `gamma` as the count of steps reaches each of `milestones`."""
 
     def __init__(self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1) -> None:
-        self._milestones = tuple(_checked_steps("a milestone", milestone, 0) for milestone in milestones)
+        self._milestones = tuple(checked_count("a milestone", milestone, 0) for milestone in milestones)
         self._gamma = checked_option("gamma", gamma)
         super().__init__(optimizer)
 
@@ -147,7 +139,7 @@ class LinearLR(LRScheduler):
             raise ValueError(f"start_factor must be above 0 and at most 1, not {start_factor}")
         if self._end > 1:
             raise ValueError(f"end_factor must be at most 1, not {end_factor}")
-        self._length = _checked_steps("total_iters", total_iters, 1)
+        self._length = checked_count("total_iters", total_iters, 1)
         super().__init__(optimizer)
 
     def _factor(self, step: int) -> float:
@@ -169,7 +161,7 @@ class CosineAnnealingLR(LRScheduler):
     """Lowers the rate to `eta_min` along half a cosine in `T_max` steps. After those it rises again."""
 
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0) -> None:
-        self._length, self._floor = _checked_steps("T_max", T_max, 1), checked_option("eta_min", eta_min)
+        self._length, self._floor = checked_count("T_max", T_max, 1), checked_option("eta_min", eta_min)
         super().__init__(optimizer)
 
     def _rate(self, step: int, last: float, base: float, group: int) -> float:
@@ -194,8 +186,8 @@ class WarmupCosineLR(LRScheduler):
     def __init__(
         self, optimizer: Optimizer, warmup_steps: int, total_steps: int, eta_min: float = 0.0
     ) -> None:
-        self._warmup = _checked_steps("warmup_steps", warmup_steps, 0)
-        self._total = _checked_steps("total_steps", total_steps, self._warmup)
+        self._warmup = checked_count("warmup_steps", warmup_steps, 0)
+        self._total = checked_count("total_steps", total_steps, self._warmup)
         self._floor = checked_option("eta_min", eta_min)
         super().__init__(optimizer)
 
@@ -233,7 +225,7 @@ class SequentialLR(LRScheduler):
         self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]
     ) -> None:
         self._schedules = tuple(schedulers)
-        self._starts = (0, *[_checked_steps("a milestone", milestone, 0) for milestone in milestones])
+        self._starts = (0, *[checked_count("a milestone", milestone, 0) for milestone in milestones])
         if len(self._schedules) != len(self._starts):
             raise ValueError(
                 f"there must be one schedule more than there are milestones, not {len(self._schedules)} "
@@ -243,6 +235,10 @@ class SequentialLR(LRScheduler):
             raise ValueError(f"milestones must be in rising order, not {list(milestones)}")
         if any(schedule.optimizer is not optimizer for schedule in self._schedules):
             raise ValueError("the schedules in a SequentialLR must all be of its own optimizer")
+        if any(schedule._follows_a_metric for schedule in self._schedules):
+            raise ValueError(
+                "a SequentialLR has no metric to give to a ReduceLROnPlateau: step that by itself"
+            )
         super().__init__(optimizer)
 
     def _rate(self, step: int, last: float, base: float, group: int) -> float:

@@ -1,5 +1,6 @@
-"""Learning-rate schedules. Call `step()` after the optimizer's, inside or outside jit."""
+"""Learning-rate schedules. Call `step()` after the optimizer's, inside jit too unless it takes a metric."""
 
+from mushin_py.optim._plateau import ReduceLROnPlateau
 from mushin_py.optim._schedules import (
     CosineAnnealingLR,
     ExponentialLR,
@@ -19,6 +20,7 @@ __all__ = [
     "LambdaLR",
     "LinearLR",
     "MultiStepLR",
+    "ReduceLROnPlateau",
     "SequentialLR",
     "StepLR",
     "WarmupCosineLR",
