@@ -83,7 +83,7 @@ class Parameter(NamedTuple):
     """What a rule's annotation asks for."""
 
     name: str
-    role: str  # tensor, tensors, key, size or option
+    role: str  # tensor, tensors, key, factors, size or option
     is_variadic: bool
     default: object
 
@@ -97,6 +97,7 @@ def parameters(rule: Rule) -> tuple[Parameter, ...]:
         "Index": "key",
         "Size": "size",
         "PerAxis": "size",
+        "Factors": "factors",
     }
     return tuple(
         Parameter(
@@ -171,6 +172,8 @@ def _read(call: Call, parameter: Parameter, source: str | None) -> object:
         return parameter.default
     if parameter.role == "key":
         return evaluator.key(expression)
+    if parameter.role == "factors":
+        return evaluator.factors(expression)
     if parameter.role in ("tensor", "tensors"):
         if parameter.default is not inspect.Parameter.empty and evaluator.may_be_none(expression):
             return parameter.default

@@ -116,7 +116,7 @@ OPERATORS = {
 }  # fmt: skip
 NOT_OPERATIONS = {
     "assert_shape", "autocast", "dtype", "freeze", "item", "ndim", "numpy", "seed", "shape", "size", "tolist",
-    "unfreeze",
+    "unfreeze", "nonzero",
 }  # fmt: skip
 
 
