@@ -29,17 +29,29 @@ from mushin_py._graph.sizes import VaryingSize
 from mushin_py._tensor import Constant, Tensor, Variable
 from mushin_py._tensor.elementwise import ElementwiseMethods
 from mushin_py._tensor.movement import concat, stack
+from mushin_py._tensor.special import SpecialMethods
 
 #: The methods that keep a shape, whatever it is.
-_KEEPING: Final = {*vars(ElementwiseMethods), "freeze", "unfreeze", "astype", "softmax", "log_softmax"} - {
-    "clamp"
-}
+_KEEPING: Final = {
+    *vars(ElementwiseMethods),
+    *vars(SpecialMethods),
+    *("freeze", "unfreeze", "astype", "softmax", "log_softmax", "roll", "isnan", "isinf", "isfinite"),
+} - {"clamp"}
 _KEEPING_LAYERS: Final = (
-    *(nn.ReLU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid, nn.LeakyReLU, nn.Softplus),
-    *(nn.Dropout, nn.Identity, nn.Softmax, nn.LogSoftmax),
+    *(nn.ReLU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid, nn.LeakyReLU, nn.Softplus, nn.ELU, nn.Mish),
+    *(nn.Hardswish, nn.PReLU, nn.Dropout, nn.Identity, nn.Softmax, nn.LogSoftmax),
 )
-#: The layers that take one rank only.
-_RANKS: Final = {nn.Conv1d: 3, nn.Conv2d: 4, nn.ConvTranspose2d: 4, nn.BatchNorm2d: 4}
+#: The layers that take one rank only, if a convolution is given a batch.
+_RANKS: Final = {
+    **dict.fromkeys((nn.Conv1d, nn.ConvTranspose1d), 3),
+    **dict.fromkeys((nn.Conv2d, nn.ConvTranspose2d, nn.BatchNorm2d), 4),
+    **dict.fromkeys((nn.Conv3d, nn.ConvTranspose3d, nn.BatchNorm3d), 5),
+}
+#: Where each layer's constructor has `num_layers`.
+_DEPTH_AT: Final[dict[Any, int]] = {
+    **dict.fromkeys((nn.RNN, nn.GRU, nn.LSTM), 2),
+    **dict.fromkeys((nn.TransformerEncoder, nn.TransformerDecoder), 1),
+}
 _MOST_LAYERS: Final = 1000
 #: Methods whose work has no bearing on shapes.
 _SKIPPED: Final = frozenset({"backward", "reset", "retain_grad", "zero_grad", "load_state_dict"})
@@ -69,10 +81,14 @@ def call_ours(m: Machine, function: Any, arguments: tuple[Any, ...], keywords: d
             return _thread(m, function, arguments[0])
         if isinstance(function, nn.Module) and isinstance(arguments[0], Opaque):
             return _on_unknown(m, function, arguments[0])
-    if function in (nn.RNN, nn.GRU, nn.LSTM):
-        depth = arguments[2] if len(arguments) > 2 else keywords.get("num_layers")
+    if isinstance(function, type) and (at := _DEPTH_AT.get(function)):
+        depth = arguments[at] if len(arguments) > at else keywords.get("num_layers")
         if type(depth) is int and depth > _MOST_LAYERS:
             return m.lost(f"{name} has too many layers")
+    if function in (nn.interpolate, nn.Upsample):
+        sizes = (*arguments[function is nn.interpolate :][:1], keywords.get("size"))
+        if any(isinstance(size, Opaque) and (not is_number(size) or "shape" in size.name) for size in sizes):
+            return unfollowed(m, name, sizes)  # it may be one size, or one for each axis
     if function is batches:
         return _batches(m, *arguments, **keywords)
     if function in (Constant, Variable, nn.Buffer) and arguments:

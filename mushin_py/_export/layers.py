@@ -102,7 +102,11 @@ def _transposed_convolution(graph: OnnxGraph, equation: Equation, weight: Wire, 
 def _pool(graph: OnnxGraph, equation: Equation, x: Wire) -> Wire | None:
     statistic, axes = equation.parameter
     options = _window_options(axes)
-    if x.dtype is not float32 or not options or any(axis.before >= axis.size for axis in axes):
+    if (
+        x.dtype is not float32
+        or not options
+        or any(max(axis.before, axis.after) >= axis.size for axis in axes)
+    ):
         return None
     leading, windows = x.shape[: -len(axes)], [axis.windows for axis in axes]
     channels = (math.prod(leading[:-1]), math.prod(leading[-1:]))

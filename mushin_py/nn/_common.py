@@ -13,7 +13,9 @@ from mushin_py._errors import DTypeError
 from mushin_py._graph.sizes import VaryingSize
 from mushin_py._graph.tape import Value
 from mushin_py._ops import elementwise as each
-from mushin_py._ops.structure import reshape
+from mushin_py._ops.indexing import gather
+from mushin_py._ops.structure import move_axis, permute, reshape
+from mushin_py._shapes.layers import margins
 from mushin_py._tensor import (
     AnyConstant,
     AnyTensor,
@@ -38,6 +40,8 @@ Input: TypeAlias = AnyTensor | Array
 Fixed: TypeAlias = AnyConstant | Array
 #: One number for all spatial axes, or one for each.
 Sizes: TypeAlias = int | Sequence[int]
+#: For each spatial axis, one padding for both ends or a pair: before and after.
+Pairs: TypeAlias = Sequence[Sizes]
 
 
 def count(value: Any, name: str, least: int = 1) -> int:
@@ -63,13 +67,27 @@ def per_axis(value: Sizes, spatial: int, name: str, least: int = 0) -> tuple[int
     return tuple([count(size, name, least) for size in shapes.per_axis(value, spatial, name, least)])
 
 
+def padding_of(padding: Sizes | Pairs, spatial: int) -> tuple[Sizes, ...]:
+    """A layer's padding for each spatial axis: a pair only where the two ends differ."""
+    pairs = [per_axis(pair, 2, "padding") for pair in margins(padding, spatial)]
+    return tuple([pair[0] if pair[0] == pair[1] else pair for pair in pairs])
+
+
+def one_of(value: object, choices: Sequence[str], name: str) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} is one of {tuple(choices)}, not {value!r}")
+
+
 def number(value: float, like: Value) -> Value:
     """An option that may change between calls, in the shape and type of `like`."""
     return from_number(value, like.dtype, like.shape)
 
 
 def integers(data: object, name: str) -> Value:
-    value = as_value(data)
+    return require_integers(as_value(data), name)
+
+
+def require_integers(value: Value, name: str) -> Value:
     if not value.dtype.is_integer:
         raise DTypeError(f"{name} must be integers, not {value.dtype}: convert them with `astype(mu.int64)`")
     return value
@@ -88,6 +106,12 @@ def scaled(x: Value, weight: Value | None, bias: Value | None, trailing: int = 0
         if parameter is not None:
             x = combine(x, reshape(parameter, parameter.shape + (1,) * trailing))
     return x
+
+
+def take(x: Value, axis: int, indices: Value) -> Value:
+    """`x` with the axes of `indices`, which are in range, in the place of `axis`."""
+    picked, rank = gather(move_axis(x, axis, 0), indices), len(indices.shape)
+    return permute(picked, (*range(rank, rank + axis), *range(rank), *range(rank + axis, len(picked.shape))))
 
 
 def shape_of(value: Value | None) -> tuple[int, ...] | None:

@@ -48,6 +48,17 @@ class Linear(Module, Generic[In, Out]):
         return apply("linear", affine, x, self.weight, self.bias)
 
 
+def padding_row(padding_idx: int | None, rows: int) -> int | None:
+    """Counted from the front."""
+    if padding_idx is not None and not -rows <= padding_idx < rows:
+        raise IndexError(f"padding_idx={padding_idx} is out of range for {rows} embeddings")
+    return None if padding_idx is None else padding_idx % rows
+
+
+def checked_rows(rows: Value, table: Value) -> Value:
+    return check_range(rows, 0, table.shape[0], "index {} is out of range for {stop} embeddings")
+
+
 class Embedding(Module, Generic[In, Out]):
     """A table of vectors: integers `[*]` give `[*, embedding_dim]`. One out of range is an `IndexError`.
 
@@ -68,16 +79,13 @@ class Embedding(Module, Generic[In, Out]):
     ) -> None:
         rows = self.num_embeddings = count(num_embeddings, "num_embeddings")
         width = self.embedding_dim = count(embedding_dim, "embedding_dim")
-        if padding_idx is not None and not -rows <= padding_idx < rows:
-            raise IndexError(f"padding_idx={padding_idx} is out of range for {rows} embeddings")
-        self.padding_idx = None if padding_idx is None else padding_idx % rows
+        self.padding_idx = padding_row(padding_idx, rows)
         self.weight = normal_rows(rows, width, self.padding_idx, dtype)
 
     def __call__(self, indices: Input) -> AnyVariable:
         table, rows = value_of(self.weight), integers(indices, "the indices of an Embedding")
         shapes.embedding(rows.shape, table.shape)
-        size = table.shape[0]
-        rows = check_range(rows, 0, size, "index {} is out of range for {stop} embeddings")
+        rows = checked_rows(rows, table)
         result = gather(table, rows)
         if self.padding_idx is not None:
             padding = each.equal(reshape(rows, (*rows.shape, 1)), scalar(self.padding_idx, int64))

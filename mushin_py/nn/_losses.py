@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, TypeAlias, overload
 
 from mushin_py import _shapes as shapes
 from mushin_py._dtypes import int32, int64
+from mushin_py._graph.numbers import live
 from mushin_py._graph.tape import Value
 from mushin_py._ops import elementwise as each
 from mushin_py._ops.indexing import check_range
 from mushin_py._ops.reductions import log_softmax, mean
 from mushin_py._ops.sources import iota, scalar
 from mushin_py._ops.structure import reduce_sum, replaced, reshape
+from mushin_py._shapes.losses import soft_label_loss
 from mushin_py._tensor import (
     AnyConstant,
     AnyTensor,
@@ -25,12 +29,12 @@ from mushin_py._tensor import (
     promoted,
     push,
 )
-from mushin_py.nn._common import Fixed, Input, apply, fraction, integers, number, shape_of
+from mushin_py.nn._common import Fixed, Input, apply, fraction, number, require_integers, scaled, shape_of
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 
 
-def _reduced(losses: Value, reduction: str, weights: Value | None = None) -> Value:
+def reduced(losses: Value, reduction: str, weights: Value | None = None) -> Value:
     """The mean divides by the sum of `weights`, if there are any."""
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f'reduction is "mean", "sum" or "none", not {reduction!r}')
@@ -51,12 +55,12 @@ def _weights(data: object, like: Value, name: str) -> Value:
     return each.cast(value, like.dtype)
 
 
-def _pointwise(
+def pointwise(
     name: str, loss: Callable[[Value, Value], Value], prediction: Input, target: Input, reduction: str
 ) -> Result:
     def compute(prediction: Value, target: Value) -> Value:
         shapes.pointwise_loss(prediction.shape, target.shape, reduction)
-        return _reduced(loss(prediction, target), reduction)
+        return reduced(loss(prediction, target), reduction)
 
     return apply(name, compute, prediction, target)
 
@@ -76,7 +80,7 @@ def mse_loss(prediction: Input, target: Input, *, reduction: Reduction = "mean")
         difference = each.subtract(prediction, target)
         return each.multiply(difference, difference)
 
-    return _pointwise("mse_loss", loss, prediction, target, reduction)
+    return pointwise("mse_loss", loss, prediction, target, reduction)
 
 
 @overload
@@ -89,7 +93,7 @@ def l1_loss(prediction: Fixed, target: Fixed, *, reduction: Reduction = "mean") 
 def l1_loss(prediction: Input, target: Input, *, reduction: Reduction = "mean") -> AnyTensor: ...
 def l1_loss(prediction: Input, target: Input, *, reduction: Reduction = "mean") -> AnyTensor:
     """The absolute difference of two tensors of the same shape."""
-    return _pointwise(
+    return pointwise(
         "l1_loss", lambda a, b: each.absolute(each.subtract(a, b)), prediction, target, reduction
     )
 
@@ -143,7 +147,7 @@ def binary_cross_entropy_with_logits(
     `weight` scales each element's loss, and `pos_weight` its positive term. Both broadcast to that shape.
     """
 
-    def scaled(term: Value, factor: ConstantLike | None, name: str) -> Value:
+    def weighted(term: Value, factor: ConstantLike | None, name: str) -> Value:
         if factor is None:
             return term
         value = _weights(factor, term, name)
@@ -151,11 +155,13 @@ def binary_cross_entropy_with_logits(
         return each.multiply(term, value)
 
     def loss(logits: Value, target: Value) -> Value:
-        positive = scaled(each.multiply(target, each.softplus(each.negate(logits))), pos_weight, "pos_weight")
+        positive = weighted(
+            each.multiply(target, each.softplus(each.negate(logits))), pos_weight, "pos_weight"
+        )
         negative = each.multiply(each.subtract(1, target), each.softplus(logits))
-        return scaled(each.add(positive, negative), weight, "weight")
+        return weighted(each.add(positive, negative), weight, "weight")
 
-    return _pointwise("binary_cross_entropy_with_logits", loss, prediction, target, reduction)
+    return pointwise("binary_cross_entropy_with_logits", loss, prediction, target, reduction)
 
 
 def nll_loss(
@@ -167,7 +173,8 @@ def nll_loss(
     reduction: Reduction = "mean",
 ) -> Kind:
     """Like `cross_entropy`, for a prediction that holds log-probabilities already."""
-    return _class_loss("nll_loss", prediction, target, weight, ignore_index, reduction, 0)
+    (scores,), labels = promoted([prediction], floating=True), as_value(target)
+    return _class_loss("nll_loss", scores, labels, weight, ignore_index, reduction, 0)
 
 
 def cross_entropy(
@@ -183,21 +190,49 @@ def cross_entropy(
 
     `weight` is `[classes]`. Labels equal to `ignore_index` count for nothing, in the mean too, and any
     other that is not a class is an `IndexError`.
+
+    A floating target of the logits' shape holds the probability of each class. A class with none may have a
+    logit of -inf.
     """
     smoothing = fraction(label_smoothing, "label_smoothing")
-    return _class_loss("cross_entropy", prediction, target, weight, ignore_index, reduction, smoothing)
+    (scores,), labels = promoted([prediction], floating=True), as_value(target)
+    if not labels.dtype.is_floating or len(labels.shape) != len(scores.shape):
+        return _class_loss("cross_entropy", scores, labels, weight, ignore_index, reduction, smoothing)
+    if ignore_index >= 0:
+        raise ValueError("ignore_index is for class numbers: give a row of probabilities zeros instead")
+    compute = partial(_soft_label_loss, weight=weight, reduction=reduction, smoothing=smoothing)
+    return apply("cross_entropy", compute, prediction, target)
+
+
+def weighable(logs: Value, shares: Value) -> Value:
+    """`logs`, with 0 in the place of a -inf whose share is 0, so that their product is 0."""
+    return each.where(each.bitwise_and(each.equal(shares, 0), each.equal(logs, -math.inf)), 0, logs)
+
+
+def _soft_label_loss(
+    scores: Value, shares: Value, weight: Fixed | None, reduction: str, smoothing: float
+) -> Value:
+    weights = None if weight is None else _weights(weight, scores, "weight")
+    shape = soft_label_loss(scores.shape, shares.shape, shape_of(weights), "none")
+    axis = min(1, len(scores.shape) - 1)
+    if smoothing > 0:
+        even = number(smoothing / live(max(scores.shape[axis], 1)), shares)
+        shares = each.add(each.multiply(shares, number(1 - smoothing, shares)), even)
+    shares = scaled(shares, weights, None, len(scores.shape) - axis - 1)
+    gains = each.multiply(shares, weighable(log_softmax(scores, (axis,)), shares))
+    return reduced(reshape(each.subtract(0, reduce_sum(gains, (axis,))), shape), reduction)
 
 
 def _class_loss(
     name: str,
-    prediction: object,
-    target: Input,
+    scores: Value,
+    labels: Value,
     weight: Fixed | None,
     ignore_index: int,
     reduction: str,
     smoothing: float,
 ) -> Result:
-    (scores,), labels = promoted([prediction], floating=True), integers(target, "class labels")
+    require_integers(labels, "class labels")
     weights = None if weight is None else _weights(weight, scores, "weight")
     shapes.class_loss(scores.shape, labels.shape, shape_of(weights), reduction)
     axis = min(1, len(scores.shape) - 1)
@@ -224,5 +259,5 @@ def _class_loss(
             each.multiply(spread, number(smoothing, gains)),
         )
     losses = each.subtract(0, gains)
-    result = _reduced(losses, reduction, shares)
+    result = reduced(losses, reduction, shares)
     return push(name, reshape(result, labels.shape) if reduction == "none" else result, (scores, labels))

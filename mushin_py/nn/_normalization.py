@@ -66,7 +66,7 @@ def _sizes(normalized_shape: Sizes) -> tuple[int, ...]:
     return tuple([count(size, "normalized_shape") for size in sizes])
 
 
-def _declared(layer: Module, result: Result) -> Result:
+def declared(layer: Module, result: Result) -> Result:
     """A layer's type promises a Variable, even where its options leave it no parameter to make one."""
     return result if layer._is_frozen_copy or value_of(result).tracked else wrap(track(value_of(result)))
 
@@ -129,7 +129,7 @@ class LayerNorm(Module, Generic[In, Options]):
 
     def __call__(self, x: Input) -> AnyVariable:
         result = _trailing_norm("layer_norm", x, self.normalized_shape, self.weight, self.bias, self.eps)
-        return _declared(self, result)
+        return declared(self, result)
 
 
 class RMSNorm(Module, Generic[In, Options]):
@@ -151,12 +151,15 @@ class RMSNorm(Module, Generic[In, Options]):
         self.weight: AnyVariable | None = filled(shape, 1, dtype) if elementwise_affine else None
 
     def __call__(self, x: Input) -> AnyVariable:
-        return _declared(
+        return declared(
             self, _trailing_norm("rms_norm", x, self.normalized_shape, self.weight, None, self.eps)
         )
 
 
-class _BatchNorm(Module, Generic[In]):
+class ChannelNorm(Module, Generic[In]):
+    """Normalization of each channel, by the input's statistics or by running ones."""
+
+    _name: ClassVar[str]
     _spatial: ClassVar[int]
     weight: Variable[In] | None
     bias: Variable[In] | None
@@ -189,37 +192,31 @@ class _BatchNorm(Module, Generic[In]):
     def __call__(self, x: Input) -> AnyVariable:
         if current.inference and self.track_running_stats:
             operands = (x, self.weight, self.bias, self.running_mean, self.running_var)
-            return _declared(self, apply("batch_norm", self._by_running_statistics, *operands))
-        return _declared(self, apply("batch_norm", self._by_batch, x, self.weight, self.bias))
+            return declared(self, apply(self._name, self._by_running_statistics, *operands))
+        return declared(self, apply(self._name, self._by_input, x, self.weight, self.bias))
+
+    def _trailing(self, x: Value) -> int:
+        """How many axes follow the channels, if `x` fits."""
+        raise NotImplementedError
+
+    def _by_input(self, x: Value, weight: Value | None, bias: Value | None) -> Value:
+        raise NotImplementedError
 
     def _by_running_statistics(
         self, x: Value, weight: Value | None, bias: Value | None, centre: Value, variance: Value
     ) -> Value:
-        shapes.batch_norm(x.shape, self.num_features, self._spatial)
+        trailing = self._trailing(x)
         scale = each.divide(weight or 1, each.sqrt(each.add(variance, number(self.eps, variance))))
-        trailing = len(x.shape) - 2
         return scaled(scaled(x, None, each.negate(centre), trailing), scale, bias, trailing)
 
-    def _by_batch(self, x: Value, weight: Value | None, bias: Value | None) -> Value:
-        shapes.batch_norm(x.shape, self.num_features, self._spatial)
-        axes = (0, *range(2, len(x.shape)))
-        samples = math.prod([x.shape[axis] for axis in axes])
-        if samples < 2:
-            reason = "each channel needs more than one value; for inference, call the model's freeze()"
-            raise shapes.refuse("take batch statistics of {}", reason, x.shape)
-        centre = mean(x, axes)
-        result, variance = standardize(x, axes, from_number(self.eps, x.dtype), centre)
-        if self.track_running_stats:
-            unbiased = each.multiply(
-                stop_gradient(variance), number(live(samples) / live(samples - 1), variance)
-            )
-            self._track(stop_gradient(centre), unbiased)
-        return scaled(result, weight, bias, len(x.shape) - 2)
-
-    def _track(self, centre: Value, variance: Value) -> None:
+    def _track(self, centre: Value, variance: Value, samples: int, counts: bool = True) -> None:
+        """Take in the statistics of `samples` values. Unless it `counts`, the number of batches stays."""
+        variance = each.multiply(stop_gradient(variance), number(live(samples) / live(samples - 1), variance))
         batches = each.add(value_of(self.num_batches_tracked), 1)
-        changes: dict[Cell[Any], Value] = {self.num_batches_tracked._cell: detached(batches)}
-        for buffer, seen in ((self.running_mean, centre), (self.running_var, variance)):
+        changes: dict[Cell[Any], Value] = (
+            {self.num_batches_tracked._cell: detached(batches)} if counts else {}
+        )
+        for buffer, seen in ((self.running_mean, stop_gradient(centre)), (self.running_var, variance)):
             old = value_of(buffer)
             if self.momentum is None:
                 share = each.divide(1, each.cast(batches, old.dtype))
@@ -228,6 +225,25 @@ class _BatchNorm(Module, Generic[In]):
             new = each.multiply(each.cast(reshape(seen, old.shape), old.dtype), share)
             changes[buffer._cell] = detached(each.add(each.multiply(old, each.subtract(1, share)), new))
         commit(changes)
+
+
+class _BatchNorm(ChannelNorm[In]):
+    _name = "batch_norm"
+
+    def _trailing(self, x: Value) -> int:
+        return len(shapes.batch_norm(x.shape, self.num_features, self._spatial)) - 2
+
+    def _by_input(self, x: Value, weight: Value | None, bias: Value | None) -> Value:
+        trailing, axes = self._trailing(x), (0, *range(2, len(x.shape)))
+        samples = math.prod([x.shape[axis] for axis in axes])
+        if samples < 2:
+            reason = "each channel needs more than one value; for inference, call the model's freeze()"
+            raise shapes.refuse("take batch statistics of {}", reason, x.shape)
+        centre = mean(x, axes)
+        result, variance = standardize(x, axes, from_number(self.eps, x.dtype), centre)
+        if self.track_running_stats:
+            self._track(centre, variance, samples)
+        return scaled(result, weight, bias, trailing)
 
 
 class BatchNorm1d(_BatchNorm[In]):
@@ -244,3 +260,9 @@ class BatchNorm2d(_BatchNorm[In]):
     """
 
     _spatial = 2
+
+
+class BatchNorm3d(_BatchNorm[In]):
+    """`BatchNorm2d` for `[batch, num_features, depth, height, width]`."""
+
+    _spatial = 3

@@ -54,13 +54,19 @@ def _call(holder: object) -> str:
     arguments = []
     for name, parameter in inspect.signature(type(holder).__init__).parameters.items():
         value = getattr(holder, "__dict__", {}).get(name)
-        if isinstance(value, tuple) and value and all(isinstance(size, int) for size in value):
-            value = value[0] if len(set(value)) == 1 and name != "normalized_shape" else list(value)
+        if isinstance(value, tuple) and value and all(map(_is_size, value)):
+            is_one = len(set(value)) == 1 and isinstance(value[0], int) and name != "normalized_shape"
+            value = value[0] if is_one else list(value)
         elif not isinstance(value, int | float | str):
             continue
         if value != parameter.default:
             arguments.append(f"{name}={value!r}")
     return f"{type(holder).__name__}({', '.join(arguments)})"
+
+
+def _is_size(item: object) -> bool:
+    """A number, or a pair of paddings."""
+    return all(isinstance(part, int) for part in (item if isinstance(item, tuple) else (item,)))
 
 
 def _counts(holder: object) -> str:

@@ -9,6 +9,7 @@ import mushin_py as mu
 from mushin_py import nn
 
 ROWS, SEQUENCES, IMAGES = (3, 4), (2, 4, 4), (2, 4, 5, 5)
+VOLUMES = (2, 4, 3, 3, 3)
 LABELS = np.array([0, 3, 1])
 
 
@@ -36,9 +37,28 @@ TRAINED = [
     (nn.LSTM, (4, 2), SEQUENCES),
     (nn.GRU, (4, 2), SEQUENCES),
     (nn.RNN, (4, 2), SEQUENCES),
+    (nn.ConvTranspose1d, (4, 2, 3), SEQUENCES),
+    *[(kind, (4, 2, 3), VOLUMES) for kind in (nn.Conv3d, nn.ConvTranspose3d)],
+    (nn.BatchNorm3d, (4, 1e-5, 0.1, True, False), VOLUMES),
+    *[(kind, (4,), IMAGES) for kind in (nn.InstanceNorm2d, nn.PReLU)],
+    (nn.InstanceNorm1d, (4,), SEQUENCES),
+    (nn.InstanceNorm3d, (4, 1e-5, 0.1, True), VOLUMES),
+    (nn.GroupNorm, (2, 4, 1e-5, False), IMAGES),
+    *[(kind, (4, 2), ROWS) for kind in (nn.RNNCell, nn.LSTMCell, nn.GRUCell)],
+    (nn.TransformerEncoderLayer, (4, 2, 3), SEQUENCES),
 ]
+POOLS = ("Max", "Avg", "AdaptiveAvg", "AdaptiveMax")
 KEEPING_THE_KIND = [
-    *[getattr(nn, f"{name}Pool{rank}d")(2) for name in ("Max", "Avg", "AdaptiveAvg") for rank in (1, 2)],
+    *[getattr(nn, f"{name}Pool{rank}d")(2) for name in POOLS for rank in (1, 2, 3)],
+    *[
+        nn.ELU(),
+        nn.Mish(),
+        nn.Hardswish(),
+        nn.GLU(),
+        nn.Upsample(3),
+        nn.PixelShuffle(1),
+        nn.PixelUnshuffle(2),
+    ],
     *[nn.Flatten(), nn.Dropout(), nn.Identity(), nn.ReLU(), nn.LeakyReLU(), nn.SiLU(), nn.GELU()],
     *[nn.Sigmoid(), nn.Tanh(), nn.Softplus(), nn.Softmax(), nn.LogSoftmax(), nn.Sequential(nn.ReLU())],
 ]
@@ -49,7 +69,11 @@ def test_every_layer_is_in_these_tables():
     layers = {item for item in exported if isinstance(item, type) and issubclass(item, nn.Module)}
     listed = {row[0] for row in TRAINED} | set(map(type, KEEPING_THE_KIND))
     # LoRA wraps another layer, and has tests of its own.
-    assert layers - listed == {nn.Module, nn.Embedding, nn.LoRA}
+    listed |= {nn.LoRA}
+    # These take other operands. tests/static/test_agreement.py has their kinds.
+    listed |= {nn.Embedding, nn.EmbeddingBag, nn.CosineSimilarity}
+    listed |= {nn.TransformerDecoderLayer, nn.TransformerEncoder, nn.TransformerDecoder}
+    assert layers - listed == {nn.Module}
 
 
 @pytest.mark.parametrize("dtype", [mu.float32, mu.float64])
@@ -65,7 +89,7 @@ def test_a_layer_gives_a_variable_and_its_frozen_form_follows_the_input(kind, ar
 
 @pytest.mark.parametrize("layer", KEEPING_THE_KIND, ids=lambda layer: type(layer).__name__)
 def test_a_layer_without_parameters_keeps_the_kind(layer):
-    x = mu.ones(*SEQUENCES)
+    x = mu.ones(*(VOLUMES if type(layer).__name__.endswith("3d") else SEQUENCES))
     for form in (layer, layer.freeze()):
         assert (type(form(x)), type(form(x.unfreeze()))) == (mu.Constant, mu.Variable)
 

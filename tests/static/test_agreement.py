@@ -18,8 +18,11 @@ from table import TABLE
 
 NAMES = "xyz"
 IMAGES, SIGNALS, STEPS, SCORES = (2, 4, 9, 12), (2, 4, 9), (5, 2, 4), (5, 7)
+VOLUMES = (2, 4, 5, 6, 7)
+SPACES = {1: SIGNALS, 2: IMAGES, 3: VOLUMES}
 LABELS = Index((5,), 7)
 ACTIVATIONS = "Identity ReLU SiLU Sigmoid Tanh Softplus LeakyReLU GELU Softmax LogSoftmax Dropout"
+ACTIVATIONS += " ELU Mish Hardswish PReLU"
 LAYERS = [
     *[(f"nn.{name}()", SIGNALS) for name in ACTIVATIONS.split()],
     ("nn.Linear(9, 3)", SIGNALS),
@@ -45,6 +48,25 @@ LAYERS = [
     ("nn.LSTM(4, 3, 2, batch_first=True, bidirectional=True)", STEPS),
     ("nn.GRU(7, 3, num_layers=2)", SCORES),
     ("nn.RNN(4, 3, 2, 'relu', False, True, bidirectional=True)", STEPS),
+    ("nn.Conv3d(4, 6, 3, 2, [1, (0, 2), 0])", VOLUMES[1:]),
+    ("nn.ConvTranspose1d(4, 6, 3, 2, [(1, 0)])", SIGNALS[1:]),
+    ("nn.ConvTranspose3d(4, 6, 2, (1, 2, 3))", VOLUMES),
+    ("nn.MaxPool3d(2, return_indices=True, ceil_mode=True)", VOLUMES),
+    ("nn.AvgPool3d(2, 2, 1, ceil_mode=True)", VOLUMES),
+    ("nn.AdaptiveAvgPool3d((2, None, 3))", VOLUMES),
+    *[(f"nn.AdaptiveMaxPool{n}d(2, {n > 1})", shape) for n, shape in SPACES.items()],
+    *[(f"nn.InstanceNorm{n}d(4)", shape) for n, shape in SPACES.items()],
+    ("nn.BatchNorm3d(4)", VOLUMES),
+    ("nn.GroupNorm(2, 4)", IMAGES),
+    ("nn.GLU(1)", SIGNALS),
+    ("nn.Upsample(scale_factor=(1.5, 0.3))", IMAGES),
+    ("nn.Upsample(5, mode='linear')", SIGNALS),
+    ("nn.PixelShuffle(2)", IMAGES),
+    ("nn.PixelUnshuffle(3)", IMAGES),
+    ("nn.EmbeddingBag(7, 3)", Index((5, 2), 7)),
+    *[(f"nn.{name}Cell(7, 3)", SCORES) for name in ("RNN", "LSTM", "GRU")],
+    ("nn.LSTM(4, 3, bidirectional=True, proj_size=2)", STEPS),
+    ("nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8), 2)", STEPS),
     ("nn.Sequential(nn.Conv1d(4, 2, 3), nn.ReLU(), nn.Flatten(), nn.Linear(14, 1))", SIGNALS),
 ]
 OTHERS = [
@@ -65,6 +87,40 @@ OTHERS = [
     ("nn.conv2d(x, y, z, 2, padding=1)", IMAGES, (6, 4, 3, 3), (6,)),
     ("nn.max_pool2d(x, 2)", IMAGES),
     ("nn.avg_pool2d(x, 3, 2, 1)", IMAGES),
+    *[
+        (f"nn.{name}{n}d(x, y, stride=2)", shape, (4, 4, *[2] * n))
+        for name in ("conv", "conv_transpose")
+        for n, shape in SPACES.items()
+    ],
+    *[
+        (f"nn.{name}_pool{n}d(x, 2)", shape)
+        for name in ("max", "avg", "adaptive_max", "adaptive_avg")
+        for n, shape in SPACES.items()
+    ],
+    ("nn.max_pool2d(x, 2, ceil_mode=True, return_indices=True)", IMAGES),
+    ("nn.interpolate(x, scale_factor=0.5, mode='bicubic')", IMAGES),
+    ("nn.interpolate(x, y.shape[2:])", IMAGES, (1, 1, 3, 20)),
+    ("nn.grid_sample(x, y)", IMAGES, (2, 3, 5, 2)),
+    ("nn.pixel_unshuffle(nn.pixel_shuffle(x, 2), 3)", IMAGES),
+    ("nn.group_norm(nn.instance_norm(x, weight=y), 2, z)", IMAGES, (4,), (4,)),
+    ("nn.prelu(nn.glu(x), y)", IMAGES, (4,)),
+    ("nn.embedding_bag(x, y, z, include_last_offset=True)", LABELS, (7, 3), Index((3,), 1)),
+    ("nn.LSTMCell(7, 3)(x, (y, y))", SCORES, (5, 3)),
+    ("nn.MultiheadAttention(4, 2, kdim=6, vdim=7)(x, y, z)", STEPS, (3, 2, 6), (3, 2, 7)),
+    (
+        "nn.TransformerDecoder(nn.TransformerDecoderLayer(4, 2, 8, batch_first=True), 2)(x, y, memory_mask=z)",
+        *(STEPS, (5, 3, 4), Mask((2, 3))),
+    ),
+    ("nn.cosine_similarity(x, y)", SCORES, (7,)),
+    ("nn.CosineSimilarity(0)(x, y)", SCORES, (7,)),
+    ("nn.cosine_embedding_loss(x, y, z, reduction='none')", SCORES, SCORES, LABELS),
+    ("nn.cross_entropy(x, y.freeze(), reduction='none')", SCORES, SCORES),
+    ("nn.ctc_loss(x, y, [5, 4], z, reduction='none')", STEPS, Index((2, 3), 4), Index((2,), 3)),
+    *[
+        (f"nn.{loss}(x, y{options})", SCORES, SCORES)
+        for loss in ("huber_loss", "smooth_l1_loss", "kl_div")
+        for options in ("", ", reduction='none'")
+    ],
     ("nn.layer_norm(x, 7, y, z)", SCORES, (7,), (7,)),
     ("nn.dropout(x, 0.5)", SCORES),
     ("nn.Buffer(x).freeze()", SCORES),
@@ -100,13 +156,13 @@ OTHERS = [
 ]
 # They give no tensor, or one whose shape comes from outside the program, or they keep a signature as it is.
 NO_SHAPE = """
-    CheckpointError DType DTypeError Device DeviceError JitError MushinError ShapeError Tape TapeNode Dim
+    CheckpointError LinAlgError DType DTypeError Device DeviceError JitError MushinError ShapeError Tape TapeNode Dim
     Batches batches Kernel Op Module Frozen checked jit device use_device seed get_rng_state set_rng_state
     load save load_checkpoint save_checkpoint detect_nan Tensor profile Profile KernelProfile synchronize
     recompute callback export_onnx ExportError
     autocast quantize skip_init KVCache freeze_parameters unfreeze_parameters
     with_lora with_saved_lora lora_state_dict merge_lora
-    shape ndim size dtype numpy item tolist backward assign reset retain_grad has_grad is_leaf tape
+    shape ndim size dtype numpy item tolist backward assign reset retain_grad has_grad is_leaf tape nonzero
 """
 
 
