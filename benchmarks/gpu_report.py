@@ -1,10 +1,11 @@
-"""What the kernels of three steps would ask of a GPU, with no GPU at hand.
+"""What the kernels of four steps would ask of a GPU, with no GPU at hand.
 
 It needs `apt install clang-19 libclc-19 intel-opencl-icd` and `pip install nvidia-cuda-nvcc-cu12`. A maker's
 own OpenCL compiler may differ from these, and none of this says anything about speed.
 """
 
 import argparse
+import math
 import os
 import sys
 import tempfile
@@ -24,10 +25,13 @@ from gpu_compilers import COMPILERS
 
 import mushin_py as mu
 from mushin_py._backend.opencl import session
+from mushin_py._backend.opencl.launch import Launch
 from mushin_py._backend.opencl.listing import print_plan
 from mushin_py._backend.opencl.programs import PREAMBLE
-from mushin_py._compile.plan import Options, make_plan
+from mushin_py._compile.loops import Let
+from mushin_py._compile.plan import Options, Wiring, make_plan
 from mushin_py._compile.target import DEFAULT_TILE, SMALL_TILE, Target
+from mushin_py._compile.tasks import Fused, Task
 from mushin_py._graph.function import Function
 
 #: An H100's multiprocessors, and limits that all three devices have.
@@ -45,6 +49,11 @@ def resnet() -> None:
 def gpt2() -> None:
     workloads.WORKLOADS["gpt2"] = workloads.Gpt(8, 1024, width=768, heads=12, blocks=12, vocabulary=50_257)
     training(workloads.our_model("gpt2"), mu.zeros(8, 1024, dtype=mu.int64), mu.zeros(8192, dtype=mu.int64))
+
+
+def gpt2_autocast() -> None:
+    with mu.autocast(mu.bfloat16):
+        gpt2()
 
 
 def decoding() -> None:
@@ -70,19 +79,33 @@ def function_of(step: Callable[[], None]) -> tuple[Function, Options]:
     raise AssertionError("nothing was recorded")
 
 
+def _bytes(task: Task, launch: Launch, wiring: Wiring) -> int:
+    """All of each buffer, but of a table that rows are looked up in, no more than is looked up."""
+    elements = {at: wiring.buffers[at].size for at in launch.buffers}
+    if isinstance(task, Fused):
+        for statement in task.kernel.nest.statements():
+            if isinstance(statement, Let) and statement.step.kind == "gather":
+                table = task.buffers[statement.step.buffer]
+                elements[table] = min(elements[table], math.prod(task.kernel.nest.extents))
+    return sum(count * wiring.buffers[at].dtype.itemsize for at, count in elements.items())
+
+
 def report(function: Function, options: Options, compiler: str, each_kernel: bool) -> bool:
     """Print one line, and say whether no kernel spills."""
-    target = TARGET._replace(tile=SMALL_TILE) if compiler == "DG2" else TARGET
-    wiring, launches = print_plan(make_plan(function, target, options), target)
+    target = TARGET._replace(
+        tile=SMALL_TILE if compiler == "DG2" else DEFAULT_TILE, tensor_cores=compiler == "sm_90"
+    )
+    plan = make_plan(function, target, options)
+    wiring, launches = print_plan(plan, target)
     kernels = {launch.kernel.name: launch.kernel for launch in launches if launch.kernel.source}
     helpers = dict.fromkeys(helper for kernel in kernels.values() for helper in kernel.helpers)
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "step.cl")
         source.write_text("\n\n".join([PREAMBLE, *helpers, *[kernel.source for kernel in kernels.values()]]))
         needs = COMPILERS[compiler](source)
-    # A kernel is charged with all of each buffer, even where it looks up a few rows.
-    bytes_in = [size * dtype.itemsize for size, dtype in wiring.buffers]
-    sizes = np.array([sum(bytes_in[at] for at in launch.buffers) for launch in launches])
+    sizes = np.array(
+        [_bytes(task, launch, wiring) for (task, _), launch in zip(plan.tasks, launches, strict=True)]
+    )
     groups, operations = np.array([(launch.groups, launch.operations) for launch in launches]).T
     arithmetic, traffic = (np.average(groups >= TARGET.cores, weights=each) for each in (operations, sizes))
     registers, spilled, local = zip(*[needs[kernel] for kernel in kernels], strict=True)
@@ -99,7 +122,7 @@ def report(function: Function, options: Options, compiler: str, each_kernel: boo
 
 
 def main() -> int:
-    steps = {"resnet": resnet, "gpt2": gpt2, "decoding": decoding}
+    steps = {"resnet": resnet, "gpt2": gpt2, "autocast": gpt2_autocast, "decoding": decoding}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("steps", nargs="*", default=list(steps), help=", ".join(steps))
     parser.add_argument("--compilers", nargs="*", default=list(COMPILERS), choices=list(COMPILERS))

@@ -11,7 +11,8 @@ class DType:
     """An element type. Each has one instance, so `is` and `==` agree.
 
     It has a `name`, an `itemsize` in bytes, the matching `numpy` type, `is_integer`, `is_complex` and
-    `is_floating`, which holds for the complex types too. A small type is only for storage, and its arithmetic is in its `wide` one.
+    `is_floating`, which holds for the complex types too. A small type is only for storage,
+    and its arithmetic is in its `wide` one.
     """
 
     __slots__ = ("is_complex", "is_floating", "is_integer", "itemsize", "name", "numpy", "wide")

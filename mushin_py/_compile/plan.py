@@ -9,6 +9,7 @@ from mushin_py._compile import memo
 from mushin_py._compile.access import row_major
 from mushin_py._compile.decompose import Rewrite, decompose
 from mushin_py._compile.fuse import Group, fuse
+from mushin_py._compile.hasten import hasten
 from mushin_py._compile.in_place import Journal, write_in_place
 from mushin_py._compile.loops import Nest
 from mushin_py._compile.lower import Lowering
@@ -115,7 +116,8 @@ def to_core(function: Function, target: Target, show: Show | None = None) -> Rew
         show("decompose", decomposed.function)
         show("widen", widened.function)
         show("simplify", simplified.function)
-    return simplified
+    hastened = hasten(simplified.function)
+    return simplified.then(hastened) if hastened else simplified
 
 
 def plan_from(

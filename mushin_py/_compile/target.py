@@ -36,6 +36,8 @@ class Target(NamedTuple):
     inline: bool = False
     #: Whether it has an instruction that multiplies pairs of bfloat16 and adds them in float32.
     bfloat16_pairs: bool = False
+    #: Whether products of half types go to NVIDIA's tensor cores.
+    tensor_cores: bool = False
 
     @property
     def cpu(self) -> bool:

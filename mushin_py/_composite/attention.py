@@ -21,9 +21,9 @@ from mushin_py._ops import elementwise as each
 from mushin_py._ops.contraction import matrix_product
 from mushin_py._ops.core import Routine, routine
 from mushin_py._ops.movement import concat, slice_axis
-from mushin_py._ops.reductions import masked_softmax
+from mushin_py._ops.reductions import masked_softmax, reduce_max
 from mushin_py._ops.sources import constant, iota
-from mushin_py._ops.structure import broadcast, reduce_sum, reshape, sum_to
+from mushin_py._ops.structure import broadcast, move_axis, reduce_sum, reshape, sum_to
 
 #: Sequences are long when one head has more scores than this.
 _LONG = 512 * 512
@@ -34,6 +34,8 @@ _FEWEST_SCORES = 256
 _WIDEST_HEAD = 256
 #: The most cores that share the gradient of one head. Each has its own copy of the keys' and values'.
 _MOST_SHARES = 8
+#: A GPU gives each of so few queries a work-group, or one for each run of at least so many keys.
+FEW_QUERIES, _FEWEST_KEYS = 8, 64
 
 
 class Masking(NamedTuple):
@@ -106,6 +108,38 @@ def _forward(operands: Sequence[Value]) -> list[Value]:
     return routine(Routine("attention", results, widens=True, strided=True), *operands)
 
 
+def _parts_of_keys(query: Shape, keys: int, cores: int) -> int:
+    """How many equal runs of keys would keep a GPU's cores busy."""
+    if varies((query, keys)) or query[-2] > FEW_QUERIES:
+        return 1
+    wanted = min(keys // _FEWEST_KEYS, 4 * cores // math.prod(query[:-1]))
+    return max([parts for parts in range(1, wanted + 1) if keys % parts == 0], default=1)
+
+
+def _in_parts(operands: Sequence[Value], parts: int) -> Value:
+    """Each run of keys is attended to as if it were a head, and then counts by the sum of its weights."""
+    query, key, value, scale, offset, *masks = operands
+    (*batch, queries, _), length = query.shape, key.shape[-2] // parts
+    axis = len(batch)
+    query, scale, offset = (
+        broadcast(reshape(x, (*batch, 1, *x.shape[-2:])), (*batch, parts, *x.shape[-2:]))
+        for x in (query, scale, offset)
+    )
+    key, value = (reshape(x, (*batch, parts, length, x.shape[-1])) for x in (key, value))
+    masks = [move_axis(reshape(x, (*batch, queries, parts, length)), axis + 1, axis) for x in masks]
+    # No further below zero than hides every key, so that this cannot overflow.
+    offset = each.maximum(each.cast(offset, int64), constant(-queries, int64))
+    offset = each.subtract(offset, each.multiply(iota(offset.shape, axis), constant(length, int64)))
+    output, *statistics = _forward([query, key, value, scale, offset, *masks])
+    peaks, reciprocals = (reshape(x, (*x.shape, 1)) for x in statistics)
+    is_blind = each.equal(reciprocals, 0)
+    peak = reduce_max(each.where(is_blind, -math.inf, peaks), (axis,))
+    shares = each.where(is_blind, 0, each.divide(each.exp(each.subtract(peaks, peak)), reciprocals))
+    # Unless no key is seen, the run that holds the peak has a share of 1 or more.
+    shares = each.divide(shares, each.maximum(reduce_sum(shares, (axis,)), 0.5))
+    return reshape(reduce_sum(each.multiply(output, shares), (axis,)), (*batch, *output.shape[-2:]))
+
+
 class _Attention(Composite):
     """Its inputs are the values, and then those of `attention_weights`."""
 
@@ -116,7 +150,13 @@ class _Attention(Composite):
     def decompose_for(self, processor: Processor, parameter: Masking, *inputs: Value) -> list[Value]:
         if not _has_kernel(parameter, inputs):
             return self.decompose(parameter, *inputs)
-        return [each.cast(_forward(_kernel_operands(parameter, inputs))[0], inputs[0].dtype)]
+        operands = _kernel_operands(parameter, inputs)
+        parts = (
+            1 if processor.cpu else _parts_of_keys(operands[0].shape, operands[1].shape[-2], processor.cores)
+        )
+        return [
+            each.cast(_forward(operands)[0] if parts == 1 else _in_parts(operands, parts), inputs[0].dtype)
+        ]
 
     def gradient_for(self, processor: Processor, pullback: Pullback, *inputs: Value) -> list[Value] | None:
         masking, (*primals, cotangent) = pullback.parameter, inputs

@@ -141,6 +141,8 @@ class Routine(NamedTuple):
     source: tuple[str, tuple[str, ...]] | None = None
     #: In place of a kernel: a function of arrays, the operands and the results to fill, run on the host.
     host: Callable[[list[Any], list[Any]], None] | None = None
+    #: It only starts work that goes on beside the kernels, and so should run as soon as it can.
+    early: bool = False
 
     def __repr__(self) -> str:
         return ", ".join([self.name, *[f"{name}={size}" for name, size in self.sizes]])

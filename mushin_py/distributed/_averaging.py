@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
-from typing import Any, TypeVarTuple
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVarTuple
 
 from mushin_py._dtypes import float32, int32, promote
 from mushin_py._errors import MushinError, ShapeError
@@ -23,6 +24,9 @@ from mushin_py.optim._groups import distinct_leaves
 
 Shape = TypeVarTuple("Shape")
 
+#: Large enough that latency does not count, and small enough that one can be sent while the next is computed.
+BUCKET_BYTES = 8 << 20
+
 #: Each sum takes the last one's token and hands on its own. Whatever else differs between the ranks' graphs,
 #: the compiler can then neither reorder the sums, nor merge two, nor drop one that this rank has no use for.
 _token = Cell(literal(0, int32))
@@ -38,6 +42,8 @@ def average_gradients(parameters: Iterable[AnyVariable] | AnyVariable, weight: f
     leaves = [value_of(parameter) for parameter in distinct_leaves(parameters)]
     if not leaves:
         raise ValueError("there are no parameters to average: `model.parameters()` can be read only once")
+    # The last layer's gradients are the first to be ready.
+    leaves.reverse()
     gradients = {leaf.gradient: leaf.gradient.get() or zeros_like(leaf) for leaf in leaves if leaf.gradient}
     means = _weighted_means(list(gradients.values()), weight)
     commit(dict(zip(gradients, means, strict=True)))
@@ -84,21 +90,50 @@ def _checked_weight(weight: float) -> float:
 
 
 def _sums(values: list[Value]) -> list[Value]:
-    sent = [_token.get(), *[value for value in values if 0 not in value.shape]]
-    results = tuple([(value.shape, value.dtype) for value in sent])
-    token, *sums = routine(Routine("all_reduce", results, host=_exchange), *sent)
+    """Of the weight, which is the first, and the tensors."""
+    sent = [value for value in values if 0 not in value.shape]
+    sizes = tuple([(math.prod(value.shape), value.dtype.itemsize) for value in sent[1:]])
+    count = f"{len(sizes)} tensor{'s' * (len(sizes) != 1)}"
+    meeting: tuple[str, object] | None = f"averaging {count} of {sum(map(math.prod, sizes)):,} bytes", sizes
+    token, (*earlier, last) = _token.get(), _buckets(sent)
+    for bucket in earlier:
+        start = Routine("start_all_reduce", (((), int32),), host=_Exchange(meeting, False), early=True)
+        (token,), meeting = routine(start, token, *bucket), None
+    order = [value for bucket in (*earlier, last) for value in bucket]
+    results = tuple([(value.shape, value.dtype) for value in (token, *order)])
+    token, *sums = routine(Routine("all_reduce", results, host=_Exchange(meeting, True)), token, *last)
     # All at once, or reading one later would run the exchange again, on this rank alone.
     commit({_token: token, **{Cell(None): value for value in sums}})
-    received = iter(sums)
-    return [value if 0 in value.shape else next(received) for value in values]
+    received = dict(zip(order, sums, strict=True))
+    return [received.get(value, value) for value in values]
 
 
-def _exchange(operands: list[Array], results: list[Array]) -> None:
-    operands, results = ([array.reshape(-1) for array in arrays] for arrays in (operands, results))
-    job, (token, _weight, *arrays) = joined(), operands
-    assert job is not None
-    sizes = [(array.size, array.itemsize) for array in arrays]
-    count = f"{len(arrays)} tensor{'s' * (len(arrays) != 1)}"
-    job.meet(f"averaging {count} of {sum(array.nbytes for array in arrays):,} bytes", sizes)
-    results[0][:] = token
-    job.add_up(operands[1:], results[1:])
+def _buckets(values: Sequence[Value]) -> Iterator[list[Value]]:
+    """In groups of one type and at most BUCKET_BYTES. A larger one is alone."""
+    for dtype in dict.fromkeys(value.dtype for value in values):
+        bucket, filled = list[Value](), 0
+        for value in values:
+            if value.dtype is dtype:
+                size = math.prod(value.shape) * dtype.itemsize
+                if bucket and filled + size > BUCKET_BYTES:
+                    yield bucket
+                    bucket, filled = [], 0
+                bucket.append(value)
+                filled += size
+        yield bucket
+
+
+class _Exchange(NamedTuple):
+    """Sends a bucket. The last one also receives them all."""
+
+    meeting: tuple[str, object] | None
+    is_last: bool
+
+    def __call__(self, operands: list[Array], results: list[Array]) -> None:
+        operands, results = ([array.reshape(-1) for array in arrays] for arrays in (operands, results))
+        job = joined()
+        assert job is not None
+        results[0][:] = operands[0]
+        job.start_sum(operands[1:], *self)
+        if self.is_last:
+            job.finish_sums(results[1:])

@@ -7,7 +7,8 @@ import os
 import sys
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from types import TracebackType
 from typing import TypeVar
 
@@ -20,8 +21,6 @@ from mushin_py._tensor import Array
 
 Item = TypeVar("Item")
 
-#: Large enough that latency does not count, and small enough that the packed copy does not either.
-BUCKET_BYTES = 32 << 20
 #: A rank polls for this long, and then sleeps between polls, to leave its core to whoever it waits for.
 _BUSY_SECONDS = 1e-3
 #: A launcher that is told to abort drops the output that it has not yet passed on.
@@ -34,9 +33,17 @@ class Job:
         self._all = MPI.COMM_WORLD.Dup()
         self._local = self._all.Split_type(MPI.COMM_TYPE_SHARED)
         self.rank, self.size, self.local_rank = self._all.rank, self._all.size, self._local.rank
+        # MPI moves data only while a thread is inside it, so a sum that overlaps other work needs its own.
+        self._worker = ThreadPoolExecutor(1) if MPI.Query_thread() >= MPI.THREAD_SERIALIZED else None
+        self._started: list[Future[None]] = []
+        self._packed: list[Array] = []
 
     def meet(self, purpose: str, details: object = None) -> None:
         """Wait for all ranks, and raise on each unless all have come with the same arguments."""
+        self._wait()
+        self._compare(purpose, details)
+
+    def _compare(self, purpose: str, details: object) -> None:
         digest = zlib.crc32(repr((purpose, details)).encode())
         extremes = np.array([digest, -digest], np.int64)
         request, start = self._all.Iallreduce(MPI.IN_PLACE, extremes, MPI.MAX), time.perf_counter()
@@ -60,17 +67,41 @@ class Job:
     def from_local_ranks(self, item: Item) -> list[Item]:
         return self._local.allgather(item)
 
-    def add_up(self, arrays: Sequence[Array], sums: Sequence[Array]) -> None:
-        """Fill `sums` with the sum over the ranks of each flat array. The ranks must have met."""
-        for bucket in buckets(arrays):
-            if len(bucket) == 1:
-                self._all.Allreduce(arrays[bucket[0]], sums[bucket[0]])
-                continue
-            packed, start = np.concatenate([arrays[at] for at in bucket]), 0
+    def start_sum(self, arrays: Sequence[Array], meeting: tuple[str, object] | None, is_last: bool) -> None:
+        """Begin to add up flat arrays of one type over the ranks. The first of a series has a `meeting`."""
+        if meeting:
+            self._wait()
+            self._packed.clear()
+        earlier, packed = self._started[-1:], np.concatenate(arrays)
+
+        def add_up() -> None:
+            # After a failure, the other ranks will not come.
+            for future in earlier:
+                future.result()
+            if meeting:
+                self._compare(*meeting)
             self._all.Allreduce(MPI.IN_PLACE, packed)
-            for at in bucket:
-                sums[at][:] = packed[start : start + sums[at].size]
-                start += sums[at].size
+
+        self._packed.append(packed)
+        if self._worker and not is_last:
+            self._started.append(self._worker.submit(add_up))
+        else:
+            self._wait()
+            add_up()
+
+    def finish_sums(self, sums: Sequence[Array]) -> None:
+        """Fill the flat `sums`, one for each array of the series, once its last has been started."""
+        remaining = iter(sums)
+        while self._packed:
+            packed = self._packed.pop(0)
+            while packed.size:
+                total = next(remaining)
+                total[:], packed = packed[: total.size], packed[total.size :]
+
+    def _wait(self) -> None:
+        started, self._started = self._started, []
+        for future in started[-1:]:
+            future.result()
 
     def end_together(self) -> None:
         """See to it that this process cannot end and leave the others waiting."""
@@ -105,18 +136,3 @@ class Job:
             time.sleep(_LAST_WORDS_SECONDS)
         finally:
             MPI.COMM_WORLD.Abort(1)
-
-
-def buckets(arrays: Sequence[Array]) -> Iterator[list[int]]:
-    """The positions of the arrays, in groups of one type and at most BUCKET_BYTES. A larger one is alone."""
-    for dtype in dict.fromkeys(array.dtype for array in arrays):
-        bucket: list[int] = []
-        filled = 0
-        for at, array in enumerate(arrays):
-            if array.dtype == dtype:
-                if bucket and filled + array.nbytes > BUCKET_BYTES:
-                    yield bucket
-                    bucket, filled = [], 0
-                bucket.append(at)
-                filled += array.nbytes
-        yield bucket

@@ -7,11 +7,14 @@ import os
 import pickle
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import mushin_py as mu
 from mushin_py import distributed, nn, optim
+from mushin_py._backend.opencl.executable import observers
+from mushin_py.distributed import _averaging
 
 #: Batches of 8, 8, 8, 8 and 1: uneven over three ranks, and the last leaves shards empty. 50 steps in all.
 ROWS, BATCH, EPOCHS = 33, 8, 10
@@ -57,8 +60,6 @@ def shards(world):
 
 def odd_gradients(world):
     """Missing on some ranks or on all, empty, of two types, and too many for one bucket."""
-    from mushin_py.distributed import _job
-
     everywhere, first_only, nowhere = (mu.Variable([1.0, 2.0]) for _ in range(3))
     double, empty = mu.Variable([1.0], mu.float64), mu.Variable(np.zeros((0, 2)))
     leaves = [everywhere, double, first_only, empty, nowhere]
@@ -71,10 +72,32 @@ def odd_gradients(world):
         loss.backward()
         distributed.average_gradients(leaves, weight)
 
-    usual, _job.BUCKET_BYTES = _job.BUCKET_BYTES, 16
-    step(float(world.rank + 1))
-    _job.BUCKET_BYTES = usual
+    with mock.patch.object(_averaging, "BUCKET_BYTES", 16):
+        step(float(world.rank + 1))
     return [leaf.grad.numpy() for leaf in leaves]
+
+
+def overlapped(world):
+    """With a bucket for each layer: the launches of a step in order, its gradients, and a slip's message."""
+    weights, names = [mu.Variable(np.eye(20)) for _ in range(3)], []
+
+    @mu.jit
+    def step(x, averaged):
+        for weight in weights:
+            x = x @ weight
+        x.reset()
+        x.backward()
+        distributed.average_gradients(averaged, 1)
+
+    with mock.patch.object(_averaging, "BUCKET_BYTES", 1700):
+        try:
+            step(mu.ones(20, 20), weights[: 2 + bool(world.rank)])
+        except mu.MushinError as error:
+            slip = str(error)
+        observers.append(lambda launch, *_: names.append(launch.kernel.name))
+        step(mu.full((20, 20), float(world.rank)), weights)
+        observers.pop()
+    return names, [weight.grad.numpy() for weight in weights], slip
 
 
 def averages(world):
@@ -148,6 +171,7 @@ def main(folder):
         "plain": train(False, world.rank),
         "shards": shards(world),
         "odd gradients": odd_gradients(world),
+        "overlapped": overlapped(world),
         "averages": averages(world),
         "refusals": refusals(world, folder),
         "resumed": resumed(world, folder),

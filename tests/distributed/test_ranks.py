@@ -69,6 +69,15 @@ def test_missing_empty_and_double_gradients(ranks):
         assert_equal(nowhere, [0, 0])
 
 
+def test_buckets_are_sent_while_the_backward_pass_goes_on(ranks):
+    for results in ranks:
+        names, gradients, slip = results["overlapped"]
+        first, second, last = [at for at, name in enumerate(names) if "all_reduce" in name]
+        assert first + 1 < second < last - 1
+        assert_equal(gradients, np.full((3, 20, 20), 10 * (len(ranks) - 1)))
+        assert "rank 0: averaging 2 tensors" in slip
+
+
 def test_every_average_runs_once_and_in_order(ranks):
     x = np.arange(1.0, len(ranks) + 1)
     for rank, results in enumerate(ranks):

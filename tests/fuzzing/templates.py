@@ -8,6 +8,7 @@ import pkgutil
 import re
 
 import numpy as np
+import tensor_cores
 import tour_fft
 import tour_linalg
 import tour_sparse
@@ -18,18 +19,18 @@ import mushin_py as mu
 from mushin_py import nn
 from mushin_py._backend import opencl
 
-_BY_DEVICE = ("_ALONE", "_TOGETHER")
+_BY_DEVICE = ("_ALONE", "_TOGETHER", "_INSTRUCTION")
 
 
 def _squeezed(text):
-    return "".join(text.split())
+    return re.sub(r"#pragma \w+|\s", "", text)
 
 
 def _find():
     """Each constant that holds statements of OpenCL C, as its pieces of text between the blanks."""
     for found in pkgutil.iter_modules(opencl.__path__):
         module = importlib.import_module(f"{opencl.__name__}.{found.name}")
-        # The probe is a program of its own. Pairs, and how cores share a bundle, depend on the device.
+        # The probe is a program of its own. Pairs, bundles' shares and PTX depend on the device.
         for name, text in vars(module).items() if found.name not in ("probe_source", "pairs") else ():
             if name.isupper() and isinstance(text, str) and ";" in text and not name.startswith(_BY_DEVICE):
                 yield f"{found.name}.{name}", [*map(_squeezed, re.split(r"\$\w+|\$\{\w+\}|TYPE", text))]
@@ -109,6 +110,7 @@ class Tour(Graph):
         self.exact.append(((mu.rand(3) < 1).astype(self.dtype), np.ones(3)))
         self.attend(*self.stored(1, 2, 9, 11))
         self.decode()
+        self.exact += tensor_cores.products(self.stored)
         for family in (tour_fft, tour_linalg, tour_sparse):
             family.visit(self)
 

@@ -10,9 +10,8 @@ from mushin_py._backend.opencl.launch import Launch
 from mushin_py._backend.opencl.printer import fill
 from mushin_py._compile.stage import Allocation, Invocation
 from mushin_py._compile.target import Target
+from mushin_py._composite.attention import FEW_QUERIES
 from mushin_py._graph.sizes import estimate
-
-_FEW_QUERIES = 8
 
 # The items take a key each for the scores, and then columns of the values. The running sums are scaled down
 # whenever the greatest score so far grows.
@@ -61,7 +60,7 @@ if (lane == 0) $peaks[unit] = peak == -INFINITY ? 0 : peak, $reciprocals[unit] =
 
 
 def print_attention(call: Invocation, buffers: Sequence[Allocation], target: Target) -> Launch:
-    if call.parameter.name != "attention" or estimate(call.shapes[0][-2]) > _FEW_QUERIES:
+    if call.parameter.name != "attention" or estimate(call.shapes[0][-2]) > FEW_QUERIES:
         return print_tiles(call, buffers, target)
     parts, items = AttentionParts(call, buffers, 1), min(64, target.work_group_size)
     element = parts.element

@@ -107,6 +107,11 @@ def inline_twin(handle: cl.Device) -> cl.Device | None:
     return next(twins, None)
 
 
+def has_tensor_cores(handle: cl.Device) -> bool:
+    """Those that take both half types, as NVIDIA's do from Ampere on."""
+    return "cl_nv_device_attribute_query" in handle.extensions and handle.compute_capability_major_nv >= 8
+
+
 def vendors_fault() -> str | None:
     """What is wrong with OCL_ICD_VENDORS, if it is set and leads to no driver."""
     setting = os.environ.get("OCL_ICD_VENDORS")

@@ -18,15 +18,17 @@ import numpy.typing as npt
 from mushin_py._backend.opencl import host, updates
 from mushin_py._backend.opencl.bundle import bundled
 from mushin_py._backend.opencl.clock import seconds_of
+from mushin_py._backend.opencl.gemm_tensor import HALVES
 from mushin_py._backend.opencl.inline import shared_buffers
 from mushin_py._backend.opencl.launch import Launch
 from mushin_py._backend.opencl.listing import HostControl, Listing, print_plan
+from mushin_py._backend.opencl.self_check import try_tensor_cores
 from mushin_py._backend.opencl.session import DeviceBuffer, GroupTooLarge, Session
 from mushin_py._backend.opencl.steps import steps_of
 from mushin_py._backend.opencl.storage import Payload, Storage
 from mushin_py._compile.memory import plan_memory
 from mushin_py._compile.plan import Options, Show, make_plan
-from mushin_py._dtypes import float32, float64
+from mushin_py._dtypes import complex128, float32, float64
 from mushin_py._errors import DeviceError
 from mushin_py._graph.function import Function, functions_in
 from mushin_py._graph.node import PADDING
@@ -63,9 +65,12 @@ def compile_function(function: Function, options: Options, session: Session) -> 
 
 
 def require_types(function: Function, session: Session) -> None:
-    for equation in () if session.has_float64 else function.equations:
-        if equation.dtype is float64:
+    """Refuse a type that the device lacks, and get it ready for one that it has not met."""
+    for equation in function.equations if session.untried_tensor_cores or not session.has_float64 else ():
+        if equation.dtype in (float64, complex128) and not session.has_float64:
             raise DeviceError(f"{session.device.name} has no float64: use float32, or another device")
+        if equation.dtype in HALVES and session.untried_tensor_cores:
+            try_tensor_cores(session, compile_function)
         for inner in functions_in(equation.parameter):
             require_types(inner, session)
 

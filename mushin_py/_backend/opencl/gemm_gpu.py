@@ -21,12 +21,7 @@ _KERNEL = """
 __local ${T}4 fours[$D * $pitch];
 __local $T *const tiles = (__local $T *)fours;
 const int lane = get_local_id(0), x = lane % $side, y = lane / $side;
-index_t block = get_group_id(0);
-const index_t first_column = block % column_blocks * $span; block /= column_blocks;
-const index_t first_row = block % row_blocks * $span; block /= row_blocks;
-$batch
-__global const $LEFT *left = $left;
-$RIGHT right = $right;
+$corner
 $declarations
 $T sums[$R * $R] = {0};
 for (index_t done = 0, turn = 0; done < length + $D; done += $D, turn ^= 1) {
@@ -65,6 +60,15 @@ barrier(CLK_LOCAL_MEM_FENCE);
 }
 """
 
+_CORNER = """
+index_t block = get_group_id(0);
+const index_t first_column = block % column_blocks * $span; block /= column_blocks;
+const index_t first_row = block % row_blocks * $span; block /= row_blocks;
+$batch
+__global const $LEFT *left = $left;
+$RIGHT right = $right;
+"""
+
 # Each item carries $count parts of an operand's tile, each of one element or of a vector.
 _PARTS = """
 #pragma unroll
@@ -87,7 +91,7 @@ ${name}_part[part] = $load;
 _BANK = """
 if (done % 512 == 0) {
 #pragma unroll
-for (int at = 0; at < $R * $R; ++at) banked[at] += sums[at], sums[at] = 0;
+for (int at = 0; at < $count; ++at) banked[at] += sums[at], sums[at] = 0;
 }
 """
 
@@ -97,9 +101,13 @@ def fits(tile: Tile, target: Target, itemsize: int) -> bool:
     return tile.side**2 <= target.work_group_size and memory <= target.local_memory
 
 
-def _tile(product: ProductParts, target: Target, is_banked: bool) -> Tile:
+def is_banked(product: ProductParts) -> bool:
+    return varies(product.length) or product.length > _LONGEST_UNBANKED
+
+
+def _tile(product: ProductParts, target: Target) -> Tile:
     """The largest that the result fills and that keeps every core busy, or else a small one."""
-    own = [] if product.dtype.itemsize > 4 or (is_banked and target.cores > 1) else [target.tile]
+    own = [] if product.dtype.itemsize > 4 or (is_banked(product) and target.cores > 1) else [target.tile]
     tiles = [*own, *[Tile(side, 4, 16) for side in (16, 8, 4, 2, 1)]]
     rows, columns, batches = map(estimate, (product.rows, product.columns, product.batches))
     for tile in filter(lambda tile: fits(tile, target, product.dtype.itemsize), tiles):
@@ -116,7 +124,7 @@ def _can_load_fours(offset: int, loops: Sequence[tuple[int, int]], along: int) -
     return not varies(sizes) and loops[along][1] == 1 and not any(size % 4 for size in sizes)
 
 
-def _operand(product: ProductParts, tile: Tile, name: str) -> tuple[str, str, str]:
+def _operand(product: ProductParts, tile: Tile, name: str, as_bits: bool) -> tuple[str, str, str]:
     """What declares its parts, what fetches them into registers, and what puts them in local memory."""
     is_left, span, depth = name == "left", tile.side * tile.results, tile.depth
     strides, across = (
@@ -127,7 +135,7 @@ def _operand(product: ProductParts, tile: Tile, name: str) -> tuple[str, str, st
         *[(t[0], t[2 - is_left]) for t in product.depth],
     ]
     by_terms = loops[-1][1] == 1
-    is_plain = product.left_type is float32 if is_left else product.right_type is float32
+    is_plain = as_bits or (product.left_type if is_left else product.right_type) is float32
     along = len(loops) - 1 if by_terms or not across else across[-1]
     width = 4 if is_plain and _can_load_fours(product.offsets[not is_left], loops, along) else 1
     total, items = depth * span // width, tile.side**2
@@ -144,20 +152,23 @@ def _operand(product: ProductParts, tile: Tile, name: str) -> tuple[str, str, st
         else [f"const index_t column = min(first_column + across, columns - {room});"]
     )
     start.append(f"{name}_at[part] = {product.parts['row_offset'] if is_left else 'column * column_stride'};")
-    kind = f"{product.parts['T']}{'4' * (width > 1)}"
+    kind = f"{'ushort' if as_bits else product.parts['T']}{'4' * (width > 1)}"
     declarations = f"index_t {name}_at[{-(-total // items)}];\n{kind} {name}_part[{-(-total // items)}];"
     position, *offsets = product.depth_offsets()
     address = f"{name} + {name}_at[part] + {offsets[not is_left]}"
-    if width > 1:
-        load = f"*(__global const float4 *)({address})"
+    if width > 1 or as_bits:
+        load = f"*(__global const {kind} *)({address})"
     elif is_left:
         load = product.printer.decoded(f"*({address})", product.left_type)
     else:
         load = product.right_element(address)
-    first = f"((turn * 2 + {int(not is_left)}) * {depth} + k) * {span + 4} + across"
+    half = f"(turn * 2 + {int(not is_left)})"
+    if as_bits:
+        first, apart = f"({half} * {span} + across) * {depth + 8} + k", 1 if by_terms else depth + 8
+    else:
+        first, apart = f"({half} * {depth} + k) * {span + 4} + across", span + 4 if by_terms else 1
     stage = [
-        f"tiles[{first} + {at * (span + 4 if by_terms else 1)}] = {name}_part[part]{f'.s{at}' * (width > 1)};"
-        for at in range(width)
+        f"tiles[{first} + {at * apart}] = {name}_part[part]{f'.s{at}' * (width > 1)};" for at in range(width)
     ]
     fetch = fill(_FETCH, name=name, position=position, load=load)
     return declarations + for_parts(start), for_parts(fetch), for_parts(stage)
@@ -177,30 +188,31 @@ def _multiply(tile: Tile, kind: object) -> list[str]:
     return lines
 
 
-def print_kernel(product: ProductParts, target: Target) -> Launch:
-    is_banked = varies(product.length) or product.length > _LONGEST_UNBANKED
-    side, results, depth = tile = _tile(product, target, is_banked)
-    span, printer, kind = side * results, product.printer, product.parts["T"]
+def tiled(product: ProductParts, tile: Tile, as_bits: bool = False) -> tuple[int, dict[str, object]]:
+    """The number of groups, and the parts of a template that walks the operands in these tiles."""
+    span, count, banked = tile.side * tile.results, tile.results**2, is_banked(product)
     row_blocks, column_blocks = -(-product.rows // span), -(-product.columns // span)
-    printer.size(row_blocks, "row_blocks")
-    printer.size(column_blocks, "column_blocks")
+    product.printer.size(row_blocks, "row_blocks")
+    product.printer.size(column_blocks, "column_blocks")
     declarations, fetch, stage = map(
-        list, zip(*[_operand(product, tile, name) for name in ("left", "right")], strict=True)
+        list, zip(*[_operand(product, tile, name, as_bits) for name in ("left", "right")], strict=True)
     )
-    count = results * results
-    body = fill(
-        _KERNEL,
+    return product.batches * row_blocks * column_blocks, {
         **product.parts,
-        side=side,
-        span=span,
-        pitch=span + 4,
-        R=results,
-        D=depth,
-        declarations=declarations + [f"{kind} banked[{count}] = {{0}};"] * is_banked,
-        fetch=fetch,
-        stage=stage,
-        multiply=_multiply(tile, kind),
-        bank=fill(_BANK, R=results) * is_banked,
-        unbank=[f"sums[{at}] += banked[{at}];" for at in range(count * is_banked)],
-    )
-    return printer.finish("gemm", body, product.batches * row_blocks * column_blocks, side * side)
+        "span": span,
+        "D": tile.depth,
+        "corner": fill(_CORNER, **product.parts, span=span),
+        "declarations": declarations + [f"{product.parts['T']} banked[{count}] = {{0}};"] * banked,
+        "fetch": fetch,
+        "stage": stage,
+        "bank": fill(_BANK, count=count) * banked,
+        "unbank": [f"sums[{at}] += banked[{at}];" for at in range(count * banked)],
+    }
+
+
+def print_kernel(product: ProductParts, target: Target) -> Launch:
+    side, results, _ = tile = _tile(product, target)
+    groups, parts = tiled(product, tile)
+    multiply = _multiply(tile, product.parts["T"])
+    body = fill(_KERNEL, **parts, side=side, pitch=side * results + 4, R=results, multiply=multiply)
+    return product.printer.finish("gemm", body, groups, side * side)

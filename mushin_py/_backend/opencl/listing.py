@@ -12,6 +12,7 @@ from mushin_py._backend.opencl import (
     fft,
     gemm_cpu,
     gemm_gpu,
+    gemm_tensor,
     gemv_cpu,
     gemv_gpu,
     linalg,
@@ -98,7 +99,9 @@ def _print_kernel(kernel: Scheduled, target: Target) -> Launch:
     if schedule is None:
         product = ProductParts(nest, target.lanes)
         if not target.cpu:
-            return (gemv_gpu.print_kernel if gemv_gpu.suits(product) else gemm_gpu.print_kernel)(
+            if gemv_gpu.suits(product):
+                return gemv_gpu.print_kernel(product, target)
+            return (gemm_tensor if gemm_tensor.suits(product, target) else gemm_gpu).print_kernel(
                 product, target
             )
         return (gemv_cpu.print_kernel if gemv_cpu.suits(product, target) else gemm_cpu.print_kernel)(

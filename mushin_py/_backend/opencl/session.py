@@ -79,6 +79,8 @@ class Session:
             inline=bool(self.inline) and schedule != "gpu",
             bfloat16_pairs=on_cpu and self._on_pocl and lanes[schedule] == 16 and pairs.has_instruction(),
         )
+        #: They are checked when a half type is first used.
+        self.untried_tensor_cores = not self.target.cpu and devices.has_tensor_cores(self.handle)
         self.has_float64 = bool(self.handle.double_fp_config)
         self._largest_buffer, self._memory = self.handle.max_mem_alloc_size, self.handle.global_mem_size
         # Without ALLOC_HOST_PTR a CPU driver allocates at first use, where failure is a crash. With it, the
