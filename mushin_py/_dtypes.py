@@ -27,6 +27,16 @@ class DType:
         self.is_integer: Final = "int" in name
         self.wide: Final[DType] = wide or self
 
+    @property
+    def real(self) -> DType:
+        """The type of each part of a complex type. Any other is its own."""
+        return float32 if self is complex64 else float64 if self is complex128 else self
+
+    @property
+    def complex(self) -> DType:
+        """The complex type with this precision, and at least single."""
+        return complex128 if self.real is float64 else complex64
+
     def __repr__(self) -> str:
         return self.name
 
@@ -85,11 +95,13 @@ complex128: Final = FloatType("complex128")
 """Two float64, on a device that has those."""
 
 _WIDENING_ORDER: Final = (boolean, int8, uint8, int32, int64, bfloat16, float16, float32, float64)
-BY_NAME: Final[dict[str, DType]] = {dtype.name: dtype for dtype in _WIDENING_ORDER}
+BY_NAME: Final[dict[str, DType]] = {dtype.name: dtype for dtype in (*_WIDENING_ORDER, complex64, complex128)}
 
 
 def promote(first: DType, second: DType) -> DType:
     """The type in which tensors of these two types are combined."""
     if first is second:
         return first
+    if first.is_complex or second.is_complex:
+        return promote(first.real, second.real).complex
     return first.wide if first.wide is second.wide else max(first, second, key=_WIDENING_ORDER.index)

@@ -18,6 +18,7 @@ FORMAT_VERSION: Final = 1
 CODES: Final = {
     "int64": "I64",
     "float64": "F64",
+    "complex64": "C64",
     "float32": "F32",
     "int32": "I32",
     "bfloat16": "BF16",

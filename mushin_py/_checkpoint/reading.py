@@ -23,7 +23,7 @@ MAX_BYTES: Final = 16 * 2**30
 _WIDENED_WIDTHS: Final = {
     **dict.fromkeys(["BOOL"], 1),
     **dict.fromkeys(["F16", "BF16", "F32", "I8", "U8", "I16", "U16", "I32"], 4),
-    **dict.fromkeys(["F64", "U32", "I64", "U64"], 8),
+    **dict.fromkeys(["F64", "U32", "I64", "U64", "C64"], 8),
 }
 _SMALL_WIDTHS: Final = {"F16": 2, "BF16": 2, "I8": 1, "U8": 1}
 

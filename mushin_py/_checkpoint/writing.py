@@ -95,9 +95,13 @@ def _entry(name: object, data: object, floating: DType | None) -> _Entry:
         except (DTypeError, ShapeError, OverflowError) as error:
             raise type(error)(f"cannot save {name!r}: {error}") from None
         entry = _Entry(name, array, array_dtype(array))
+    if entry.dtype.name not in CODES:
+        raise DTypeError(
+            f"cannot save {name!r}: safetensors has no {entry.dtype}. Save `.real` and `.imag` apart"
+        )
     # A plain number is a setting, such as a learning rate. A quantized weight's scales need their range.
     is_exempt = isinstance(data, float) or (name.endswith("weight_scales") and entry.dtype is bfloat16)
-    if floating is not None and entry.dtype.is_floating and not is_exempt:
+    if floating is not None and entry.dtype.is_floating and not (is_exempt or entry.dtype.is_complex):
         return entry._replace(dtype=floating)
     return entry
 

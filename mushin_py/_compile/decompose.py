@@ -9,6 +9,7 @@ from mushin_py._compile.weights import read_weights_as_stored
 from mushin_py._graph.function import Equation, Function, with_functions
 from mushin_py._graph.primitive import LITERAL, RESULT, JointPrimitive, Primitive, Processor, Type
 from mushin_py._graph.tape import Value
+from mushin_py._ops.complex import in_parts, needs_formula
 from mushin_py._ops.sources import Alias
 from mushin_py._trace.tracer import trace
 
@@ -59,6 +60,8 @@ def decompose(function: Function, processor: Processor) -> Rewrite:
             moved[position] = moved[parents[-1]]
         elif position not in inputs:
             operands = tuple([moved[parent] for parent in parents])
+            if needs_formula(primitive) and function.equations[parents[-1]].dtype.is_complex:
+                primitive, parameter = in_parts, (primitive, parameter)
             if primitive.core:
                 parameter = with_functions(parameter, lambda inner: decompose(inner, processor).function)
                 moved[position] = add(Equation(primitive, operands, shape, dtype, parameter))

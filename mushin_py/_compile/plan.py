@@ -17,6 +17,7 @@ from mushin_py._compile.overwrite import overwrite
 from mushin_py._compile.roots import CALLS, choose_roots, instructions_of
 from mushin_py._compile.schedule import Placement, place
 from mushin_py._compile.simplify import simplify
+from mushin_py._compile.split import split
 from mushin_py._compile.stage import Allocation, Invocation
 from mushin_py._compile.target import Target
 from mushin_py._compile.tasks import Control, Fused, Task, written
@@ -75,6 +76,8 @@ class Wiring(NamedTuple):
     renewed: tuple[int, ...]
     #: How many tasks come before those that write to either, which must all run or none.
     fallible: int
+    #: The inputs and outputs that hold complex numbers, as twice as many real ones.
+    interleaved: tuple[int, ...]
 
     def tables(self) -> set[int]:
         """The inputs that are updated in place."""
@@ -109,6 +112,8 @@ def make_plan(function: Function, target: Target, options: Options, show: Show |
 def to_core(function: Function, target: Target, show: Show | None = None) -> Rewrite:
     """The passes from a Function to a Function."""
     decomposed = decompose(function, Processor(target.cpu, target.cores))
+    if apart := split(decomposed.function):
+        decomposed = decomposed.then(apart)
     widened = decomposed.then(widen(decomposed.function))
     simplified = widened.then(simplify(widened.function))
     if show:
@@ -166,6 +171,7 @@ def plan_from(
     tasks, places, renewed, fallible = overwrite(
         tasks, lowering.buffers, replaces, [each.buffer for each in kept], dict(faults)
     )
+    ends = [*given.items(), *[(each.position, places.get(each.buffer, each.buffer)) for each in kept]]
     wiring = Wiring(
         tuple(lowering.buffers),
         tuple([(core.origins[position], buffer) for position, buffer in lowering.inputs.items()]),
@@ -183,6 +189,7 @@ def plan_from(
         tuple(places.values()),
         renewed,
         fallible,
+        tuple([buffer for at, buffer in ends if function.equations[at].dtype.is_complex]),
     )
     return Plan(wiring, tuple(zip(tasks, positions, strict=True)))
 

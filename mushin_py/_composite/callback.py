@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mushin_py._graph.tape import Value
+from mushin_py._ops.complex import interleaved
 from mushin_py._ops.core import Routine, RoutinePrimitive
 from mushin_py._ops.structure import all_batched
 
@@ -33,7 +34,16 @@ _callback = _Callback("callback", "routine")
 def callback(function: Callable[..., object], values: Sequence[Value], positions: Sequence[Value]) -> None:
     """`positions` stand for the examples of the batches around it, so that it is called for each."""
 
-    def host(operands: list[Any], results: list[Any]) -> None:
-        function(*[operand.copy() for operand in operands[: len(values)]])
+    types = [value.dtype for value in values]
 
+    def host(operands: list[Any], results: list[Any]) -> None:
+        arrays = [operand.copy() for operand in operands[: len(types)]]
+        function(
+            *[
+                x.view(dtype.numpy)[..., 0] if dtype.is_complex else x
+                for x, dtype in zip(arrays, types, strict=True)
+            ]
+        )
+
+    values = [interleaved(value) if value.dtype.is_complex else value for value in values]
     _callback(Routine("callback", (), host=host), *values, *positions)

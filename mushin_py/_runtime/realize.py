@@ -245,7 +245,7 @@ def on_device(node: Node, session: Session) -> DeviceBuffer:
 def _flat(node: Node) -> npt.NDArray[Any]:
     payload, size = node.payload, math.prod(node.shape)
     if type(payload) is not Storage:
-        return np.array(payload[:size])
+        return np.array((payload.view(node.dtype.numpy) if node.dtype.is_complex else payload)[:size])
     sessions.refuse_if_forked()
     return payload.session.read(payload.buffer, size, node.dtype, 0, payload.ready)
 

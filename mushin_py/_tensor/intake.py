@@ -8,7 +8,18 @@ from typing import Any, Final
 import numpy as np
 
 from mushin_py import _shapes as shapes
-from mushin_py._dtypes import BY_NAME, DType, bfloat16, boolean, float32, float64, int32, int64
+from mushin_py._dtypes import (
+    BY_NAME,
+    DType,
+    bfloat16,
+    boolean,
+    complex64,
+    complex128,
+    float32,
+    float64,
+    int32,
+    int64,
+)
 from mushin_py._errors import DTypeError, ShapeError
 from mushin_py._graph.numbers import derive, size_in
 from mushin_py._graph.sizes import Shape
@@ -20,7 +31,6 @@ _LIMITS: Final[dict[DType, np.iinfo[Any]]] = {
     dtype: np.iinfo(dtype.numpy) for dtype in BY_NAME.values() if dtype.is_integer
 }
 _NOT_NUMBERS: Final = {
-    "c": "complex numbers: take the real and imaginary parts apart",
     "M": "dates: convert them to numbers first",
     "m": "durations: convert them to numbers first",
     **dict.fromkeys("STU", "strings: convert them to numbers first"),
@@ -37,10 +47,10 @@ def as_dtype(dtype: object) -> DType:
     raise DTypeError(f"{dtype!r} is not an element type: use one of mu.{', mu.'.join(BY_NAME)}")
 
 
-def as_floating(dtype: object, name: str) -> DType:
+def as_floating(dtype: object, name: str, or_complex: bool = False) -> DType:
     checked = as_dtype(dtype)
-    if not checked.is_floating:
-        raise DTypeError(f"{name} needs a floating type, not {checked}")
+    if not checked.is_floating or (checked.is_complex and not or_complex):
+        raise DTypeError(f"{name} needs a {'real ' * checked.is_complex}floating type, not {checked}")
     return checked
 
 
@@ -71,12 +81,12 @@ def from_number(number: Any, dtype: DType, shape: Shape = ()) -> Value:
 
 
 def as_array(data: Any) -> Array:
-    """`data` as an array of real numbers, which may share its memory."""
+    """`data` as an array of numbers, which may share its memory."""
     if type(data) is not np.ndarray:
         data = _converted(data)
     array: Array = _unboxed(data) if data.dtype.kind == "O" else data
     kind = array.dtype.kind
-    if kind not in "biuf":
+    if kind not in "biufc":
         # What is left that casts safely is a narrow float from another package, such as bfloat16.
         if kind != "V" or not np.can_cast(array.dtype, np.float32):
             raise DTypeError(f"cannot make a tensor of {_NOT_NUMBERS.get(kind, array.dtype)}")
@@ -124,13 +134,21 @@ def _unboxed(array: Array) -> Array:
 def array_dtype(array: Array) -> DType:
     """The narrowest of our wide types that holds the array's."""
     kind, width = array.dtype.kind, array.dtype.itemsize
+    if kind == "c":
+        return complex64 if width <= 8 else complex128
     if kind in "fV":
         return float32 if width <= 4 else float64
     return boolean if kind == "b" else int32 if width < 4 or (kind, width) == ("i", 4) else int64
 
 
+def imaginary_part_lost(dtype: DType) -> DTypeError:
+    return DTypeError(f"{dtype} cannot hold complex numbers: take `.real`, `.imag` or their `abs` first")
+
+
 def from_numbers(array: Array, dtype: DType) -> Value:
     """A copy of a result of `as_array`. What does not fit an integer type is an error, and never wraps."""
+    if array.dtype.kind == "c" and not dtype.is_complex:
+        raise imaginary_part_lost(dtype)
     if dtype in _LIMITS and array.size and not np.can_cast(array.dtype, dtype.numpy):
         for extreme in (array.min(), array.max()):
             from_number(extreme.item(), dtype)

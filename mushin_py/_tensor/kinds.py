@@ -13,18 +13,18 @@ from mushin_py._errors import DTypeError, JitError, MushinError, user_line
 from mushin_py._graph.cells import Cell
 from mushin_py._graph.numbers import live
 from mushin_py._graph.tape import Value, thread
-from mushin_py._ops.elementwise import cast
 from mushin_py._ops.sources import from_array, leaf, literal, rounded, stop_gradient, zeros_like
 from mushin_py._runtime import gradients
 from mushin_py._runtime.state import read
 from mushin_py._tensor import state
 from mushin_py._tensor.base import Array, Kind, Kinds, Scalar, Shape, Unknown, shape_of, spelled_out, value_of
 from mushin_py._tensor.comparisons import Comparisons
+from mushin_py._tensor.complex import ComplexMethods
 from mushin_py._tensor.elementwise import ElementwiseMethods
 from mushin_py._tensor.indexing import Indexing
 from mushin_py._tensor.intake import as_dtype, as_floating
 from mushin_py._tensor.movement import Movement
-from mushin_py._tensor.operands import checked, common_dtype, converted, operand_shape
+from mushin_py._tensor.operands import cast_whole, checked, common_dtype, converted, operand_shape
 from mushin_py._tensor.operators import Operators
 from mushin_py._tensor.pushing import push_unary, wrap
 from mushin_py._tensor.reading import Reading
@@ -38,6 +38,7 @@ class Tensor(
     Operators,
     Comparisons[*Shape],
     ElementwiseMethods,
+    ComplexMethods,
     Reductions,
     Sequences[*Shape],
     Movement,
@@ -97,7 +98,7 @@ class Tensor(
 
         Floats round toward zero and stop at the integer type's limits, and NaN becomes 0.
         """
-        return push_unary("astype", cast, self, as_dtype(dtype))
+        return push_unary("astype", cast_whole, self, as_dtype(dtype))
 
     def __reduce__(self) -> tuple[Any, ...]:
         value = value_of(self)
@@ -159,7 +160,11 @@ class Variable(Tensor[*Shape]):
         It is float32 unless `dtype` says otherwise, but a floating tensor keeps its type.
         """
         ready = checked(data)
-        chosen = common_dtype((ready,), floating=True) if dtype is None else as_floating(dtype, "a Variable")
+        chosen = (
+            common_dtype((ready,), floating=True)
+            if dtype is None
+            else as_floating(dtype, "a Variable", or_complex=True)
+        )
         self._cell = Cell(leaf(converted(ready, chosen)))
 
     if TYPE_CHECKING:
@@ -177,6 +182,8 @@ class Variable(Tensor[*Shape]):
         """Add to the gradient of every leaf that this depends on. `cotangent` defaults to ones."""
         value = value_of(self)
         if cotangent is None:
+            if value.dtype.is_complex:
+                raise DTypeError(f"backward needs a real loss, not {value.dtype}: take `.abs()` or `.real`")
             gradients.backward(value, literal(1, value.dtype, value.shape))
             return
         ready = checked(cotangent)

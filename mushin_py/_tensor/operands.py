@@ -21,6 +21,7 @@ from mushin_py._tensor.intake import (
     as_number,
     from_number,
     from_numbers,
+    imaginary_part_lost,
     number_dtype,
 )
 
@@ -72,11 +73,12 @@ def common_dtype(operands: Sequence[Checked], floating: bool = False, as_numpy: 
         else:
             arrays = _promote_arrays(arrays, array_dtype(operand))
     if tensors.is_floating:
-        return tensors
+        return tensors.complex if arrays.is_complex else tensors
     if as_numpy and arrays.is_floating:
         return arrays
     if floating or arrays.is_floating or numbers.is_floating:
-        return float64 if as_numpy else float32
+        real = float64 if as_numpy else float32
+        return real.complex if arrays.is_complex else real
     exact = promote(tensors, arrays)
     return numbers if exact is boolean else exact
 
@@ -84,13 +86,20 @@ def common_dtype(operands: Sequence[Checked], floating: bool = False, as_numpy: 
 def _promote_arrays(first: DType, second: DType) -> DType:
     # NumPy, unlike us, holds that an integer needs float64.
     mixed = first.is_floating != second.is_floating and boolean not in (first, second)
-    return float64 if mixed else promote(first, second)
+    return promote(float64 if mixed else boolean, promote(first, second))
+
+
+def cast_whole(value: Value, dtype: DType) -> Value:
+    """A cast that drops no imaginary part."""
+    if value.dtype.is_complex and not dtype.is_complex and dtype is not boolean:
+        raise imaginary_part_lost(dtype)
+    return cast(value, dtype)
 
 
 def converted(operand: Checked, dtype: DType, shape: Shape = ()) -> Value:
     """The operand's Value in `dtype`. A number fills `shape`."""
     if isinstance(operand, TensorBase):
-        return rounded(cast(operand._cell.get(), dtype))
+        return rounded(cast_whole(operand._cell.get(), dtype))
     if isinstance(operand, float | int):
         return from_number(operand, dtype, shape)
     return from_numbers(operand, dtype)
@@ -114,4 +123,5 @@ def as_value(data: object, like: DType | None = None) -> Value:
     """
     ready = checked(data)
     follows = like is not None and like.is_floating and not is_tensor(ready)
-    return converted(ready, like if like and follows else common_dtype((ready,)))
+    own = common_dtype((ready,))
+    return converted(ready, (like.complex if own.is_complex else like) if like and follows else own)

@@ -17,7 +17,8 @@ from mushin_py._graph.tape import Operation, Value
 from mushin_py._ops.elementwise import cast
 from mushin_py._ops.sources import identity, rounded, scalar, track
 from mushin_py._runtime import nans
-from mushin_py._tensor.base import HasValue, Kinds
+from mushin_py._tensor.base import HasValue, Kinds, TensorBase
+from mushin_py._tensor.complex_rules import applied_to_complex, require_complex_rule
 from mushin_py._tensor.operands import (
     as_value,
     checked_operand,
@@ -39,6 +40,9 @@ class Result(Any):  # type: ignore[misc]
 #: A tensor that is never stored could otherwise outgrow a kernel's index arithmetic.
 MAXIMUM_ELEMENTS: Final = 2**48
 
+#: Goes round `Tensor.__setattr__`, which only words errors and would slow every operation.
+_set_cell: Final = vars(TensorBase)["_cell"].__set__
+
 #: By which operands are Variables. Any other mix with a Variable in it is "nary".
 _NODE_KINDS: Final[dict[tuple[bool, ...], str]] = {
     (True,): "unary",
@@ -55,7 +59,7 @@ def wrap(value: Value, array: bool = False) -> Result:
     tensor: Any = object.__new__(
         Kinds.Variable if value.tracked else Kinds.ArrayInput if array else Kinds.Constant
     )
-    tensor._cell = Cell(value if value.dtype is value.dtype.wide else rounded(value))
+    _set_cell(tensor, Cell(value if value.dtype is value.dtype.wide else rounded(value)))
     return tensor  # type: ignore[no-any-return]
 
 
@@ -85,6 +89,8 @@ def push_unary(
 ) -> Result:
     """`function(value, *parameters)`. With `floating`, integers and booleans are converted first."""
     value, array = operand._cell.get(), type(operand) is Kinds.ArrayInput
+    if value.dtype.is_complex:
+        return push(name, applied_to_complex(name, function, value, *parameters), (value,), array)
     if floating and not value.dtype.is_floating:
         value = cast(value, float64 if array else float32)
     return push(name, function(value, *parameters), (value,), array)
@@ -102,6 +108,8 @@ def push_nary(
 ) -> Result:
     """`function(*values)`, for tensors, arrays and numbers. With `promote`, they get one type first."""
     values = promoted(operands) if promote else [as_value(operand) for operand in operands]
+    if any(value.dtype.is_complex for value in values):
+        require_complex_rule(name)
     return push(name, function(*values), values)
 
 
@@ -124,6 +132,8 @@ def push_elementwise(
     shape = shapes.broadcast(operand_shape(first), operand_shape(second), name)
     array = operator and not is_tensor(first) and not is_tensor(second)
     dtype = common_dtype((first, second), floating, array)
+    if dtype.is_complex:
+        require_complex_rule(name)
     a, b = converted(first, dtype, shape), converted(second, dtype, shape)
     return push(name, function(a, b), (a, b), array)
 
@@ -133,7 +143,7 @@ def _floating_pair(left: Any, right: Any) -> tuple[Value, Value] | None:
     plain = Kinds.Variable, Kinds.Constant
     if type(left) in plain:
         a = left._cell.get()
-        if a.dtype.is_floating:
+        if a.dtype.is_floating and not a.dtype.is_complex:
             if type(right) in plain:
                 b = right._cell.get()
                 return (a, b) if b.dtype is a.dtype else None
@@ -141,7 +151,7 @@ def _floating_pair(left: Any, right: Any) -> tuple[Value, Value] | None:
                 return a, scalar(float(right), a.dtype, a.shape)
     elif type(left) in (float, int) and type(right) in plain:
         b = right._cell.get()
-        if b.dtype.is_floating:
+        if b.dtype.is_floating and not b.dtype.is_complex:
             return scalar(float(left), b.dtype, b.shape), b
     return None
 

@@ -10,6 +10,7 @@ from typing import Any
 from mushin_py._graph import origins
 from mushin_py._graph.primitive import RESULT, JointPrimitive, placeholder
 from mushin_py._graph.tape import Operation, Scope, Value, between, opens_scopes
+from mushin_py._ops.complex import conjugate, has_complex_coefficients
 from mushin_py._ops.elementwise import accumulate, add
 from mushin_py._ops.sources import is_zero, track
 
@@ -100,6 +101,9 @@ def _transposed(value: Value, cotangent: Any, positions: list[int]) -> Sequence[
     primitive = value.primitive
     assert primitive is not None
     if primitive.transposes or not positions:
+        if value.dtype.is_complex and has_complex_coefficients(primitive):
+            shares = [primitive.transpose(value, conjugate(cotangent), position) for position in positions]
+            return [share and conjugate(share) for share in shares]
         return [primitive.transpose(value, cotangent, position) for position in positions]
     if isinstance(primitive, JointPrimitive):
         return primitive.transpose_all(value, cotangent, positions)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, Literal, overload
 
 from mushin_py import _shapes as shapes
-from mushin_py._errors import ShapeError
+from mushin_py._errors import DTypeError, ShapeError
 from mushin_py._ops.sources import literal
 from mushin_py._tensor import Array, Scalar, Tensor, Unknown, Variable
 from mushin_py._transforms.differentiation import AnyFunction, Differentiation, directions, wrapping
@@ -25,6 +25,8 @@ def _gradient(trace: Differentiation, name: str) -> Any:
             f"{name} needs a scalar result, not {shapes.format_shape(result.shape)}: "
             "use `sum` or `mean`, or mu.jacobian"
         )
+    if result.dtype.is_complex:
+        raise DTypeError(f"{name} needs a real result, not {result.dtype}: take `.abs()` or `.real`")
     return trace.backward([literal(1, result.dtype)], "grad")
 
 

@@ -37,6 +37,8 @@ def taken_in(leaf: Any, name: str) -> Value:
         return value_of(leaf)
     if isinstance(leaf, float | int) and not isinstance(leaf, np.generic):
         return as_value(leaf)
+    if type(leaf) is complex:
+        return as_value(leaf)
     if not hasattr(leaf, "__array__"):
         raise TypeError(
             f"{name} works on tensors, arrays and numbers, in any tuples, lists and dicts, "

@@ -11,6 +11,7 @@ from typing import Any, Concatenate, Literal, overload
 from mushin_py import _shapes as shapes
 from mushin_py._composite.loops import NoReverseMode
 from mushin_py._dtypes import promote
+from mushin_py._errors import DTypeError
 from mushin_py._graph.tape import Value, opens_scopes
 from mushin_py._ops.elementwise import cast, equal
 from mushin_py._ops.sources import iota, literal
@@ -68,6 +69,8 @@ def _blocks(trace: Differentiation) -> list[list[Value | None]]:
 def _jacobian(name: str, function: AnyFunction, argnums: Argnums) -> AnyFunction:
     def matrix(*arguments: Any, **keywords: Any) -> Any:
         trace = Differentiation.of_call(name, function, argnums, arguments, keywords)
+        if any(value.dtype.is_complex for value in (*trace.sources, *trace.results)):
+            raise DTypeError(f"{name} is for real functions: take `.real` and `.imag` apart, or use mu.jvp")
         rows = []
         for result, blocks in zip(trace.results, _blocks(trace), strict=True):
             row = []

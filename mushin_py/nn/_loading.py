@@ -12,13 +12,12 @@ from mushin_py._dtypes import int8, int32, int64, uint8
 from mushin_py._errors import CheckpointError, DTypeError, ShapeError
 from mushin_py._graph.cells import Cell, current, replacing
 from mushin_py._graph.tape import Value
-from mushin_py._ops.elementwise import cast
 from mushin_py._ops.sources import detached, leaf
 from mushin_py._runtime.pieces import pieces
 from mushin_py._runtime.state import commit, read
 from mushin_py._shapes import format_shape
 from mushin_py._tensor import AnyTensor, Tensor, Variable, replacement, value_of
-from mushin_py._tensor.operands import as_value, checked, operand_shape
+from mushin_py._tensor.operands import as_value, cast_whole, checked, operand_shape
 from mushin_py.nn._buffer import FrozenParameter, PackedBuffer, PackingRecord
 from mushin_py.nn._initial_values import is_unloaded
 
@@ -92,7 +91,7 @@ def _fitted(target: AnyTensor, data: object, assign: bool) -> Value:
         return _taken(target, value)
     if target.dtype.is_floating or (value.dtype in (int8, uint8) and target.dtype in (int32, int64)):
         # As in PyTorch, the model decides the precision.
-        return detached(cast(value, target.dtype), like=value_of(target))
+        return detached(cast_whole(value, target.dtype), like=value_of(target))
     if target.dtype in (int8, uint8) and value.dtype.is_integer and value.dtype is not target.dtype:
         # Plain `mu.load` widens bytes. As an array they are checked, so that none wraps around.
         return replacement(target, read(value))

@@ -13,6 +13,7 @@ from mushin_py._graph.cells import Cell
 from mushin_py._graph.numbers import derive
 from mushin_py._graph.tape import Value
 from mushin_py._ops import elementwise as each
+from mushin_py._ops.complex import magnitude
 from mushin_py._ops.reductions import reduce_max
 from mushin_py._ops.sources import detached, literal, scalar
 from mushin_py._ops.structure import reduce_sum, reshape
@@ -67,7 +68,7 @@ def _joint_norm(values: list[Value], order: float) -> Value:
     if not values:
         return literal(0, float32)
     # Squares would overflow float16.
-    values = [each.widened(value) for value in values]
+    values = [magnitude(value) if value.dtype.is_complex else each.widened(value) for value in values]
     dtype = functools.reduce(promote, [value.dtype for value in values])
     reduce, combine = (reduce_max, each.maximum) if order == math.inf else (reduce_sum, each.add)
     parts = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
 from mushin_py._dtypes import DType, int64
@@ -10,6 +11,7 @@ from mushin_py._graph.cells import Cell
 from mushin_py._graph.numbers import derive
 from mushin_py._graph.tape import Value
 from mushin_py._jit.hot import Repeating, replayed_when_hot
+from mushin_py._ops.complex import from_parts, imaginary, parts, real
 from mushin_py._ops.elementwise import add, cast, where
 from mushin_py._ops.sources import detached, scalar, zeros_like
 from mushin_py._runtime.state import commit
@@ -141,9 +143,10 @@ class Optimizer(Repeating):
                 moments = {name: cell.get() for name, cell in cells.items()}
                 wide, step = weight.dtype.wide, None
                 if moments:
-                    changes[group._steps[position]], step = _counted(counts[position], only_if, wide)
+                    changes[group._steps[position]], step = _counted(counts[position], only_if, wide.real)
                 old = cast(detached(weight), wide)
-                new = chosen(update(old, cast(gradient, wide), moments, step), old)
+                own = partial(_part_by_part, update) if wide.is_complex else update
+                new = chosen(own(old, cast(gradient, wide), moments, step), old)
                 changes[parameter._cell] = detached(cast(new, weight.dtype), like=weight)
                 for name, cell in cells.items():
                     changes[cell] = detached(chosen(moments[name], cell.get()))
@@ -162,6 +165,16 @@ class Optimizer(Repeating):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.param_groups))})"
+
+
+def _part_by_part(
+    update: Update, weight: Value, gradient: Value, moments: dict[str, Value], step: Any
+) -> Value:
+    """A complex parameter is trained as two real ones."""
+    apart = [{name: part(moment) for name, moment in moments.items()} for part in (real, imaginary)]
+    new = from_parts(*map(update, parts(weight), parts(gradient), apart, [step] * 2))
+    moments.update({name: from_parts(apart[0][name], apart[1][name]) for name in moments})
+    return new
 
 
 def _in_proportion(rate: float, initial: float, leading: float) -> float:

@@ -43,6 +43,7 @@ def shared_buffers(listing: Listing) -> Shared:
         return Shared(set(), set(), checks)
 
     def within(most: int, buffers: Iterable[int]) -> set[int]:
+        buffers = set(buffers).difference(wiring.interleaved)
         return {at for at in buffers if wiring.buffers[at].size * wiring.buffers[at].dtype.itemsize <= most}
 
     kept = {each.buffer for each in wiring.kept}

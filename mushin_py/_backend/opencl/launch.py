@@ -12,7 +12,7 @@ from mushin_py._compile.target import Target
 from mushin_py._dtypes import BY_NAME, bfloat16, boolean, float16, float32, float64, int8, int32, int64, uint8
 
 _WIDE = {float32: "float", float64: "double", int32: "int", int64: "long", boolean: "int"}
-REGISTER = {dtype: _WIDE[dtype.wide] for dtype in BY_NAME.values()}
+REGISTER = {dtype: _WIDE[dtype.wide] for dtype in BY_NAME.values() if not dtype.is_complex}
 MEMORY = {**_WIDE, boolean: "uchar", int8: "char", uint8: "uchar", bfloat16: "ushort", float16: "ushort"}
 SUBROUTINE_PARAMETERS = ["long item", "long items", "__local void *scratch"]
 

@@ -85,7 +85,7 @@ def print_plan(plan: Plan, target: Target) -> Listing:
 def _print_invocation(call: Invocation, buffers: Sequence[Allocation], target: Target) -> Launch:
     if is_update(call):
         return print_update(call, buffers, target)
-    if call.parameter.strided:
+    if call.parameter.strided and call.parameter.name.startswith("attention"):
         printer = attention_cpu.print_attention if target.cpu else attention_gpu.print_attention
         return printer(call, buffers, target)
     if call.parameter.source or call.parameter.host:
