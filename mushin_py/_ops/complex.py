@@ -14,6 +14,7 @@ from mushin_py._errors import DTypeError
 from mushin_py._graph.primitive import Primitive
 from mushin_py._graph.tape import Value
 from mushin_py._ops import elementwise as each
+from mushin_py._ops import special
 from mushin_py._ops.core import PRODUCT, product
 from mushin_py._ops.elementwise import Elementwise, add, cast, divide, multiply, negate, subtract, where
 from mushin_py._ops.movement import concat
@@ -122,7 +123,7 @@ def _log(x: Value, y: Value) -> Pair:
     larger, lesser = (pick(each.absolute(x), each.absolute(y)) for pick in (each.maximum, each.minimum))
     near_one = each.log1p(add(multiply(subtract(larger, 1), add(larger, 1)), multiply(lesser, lesser)))
     is_near = each.less(each.absolute(subtract(size, 1)), 0.25)
-    return where(is_near, multiply(near_one, 0.5), each.log(size)), each.atan2(y, x)
+    return where(is_near, multiply(near_one, 0.5), each.log(size)), special.atan2(y, x)
 
 
 def _sqrt(x: Value, y: Value) -> Pair:
@@ -143,11 +144,11 @@ def _power(a: Value, b: Value, c: Value, d: Value) -> Pair:
 
 
 def _sin(x: Value, y: Value) -> Pair:
-    return _scaled(each.cosh(y), each.sin(x)), multiply(each.cos(x), each.sinh(y))
+    return _scaled(special.cosh(y), each.sin(x)), multiply(each.cos(x), special.sinh(y))
 
 
 def _cos(x: Value, y: Value) -> Pair:
-    return multiply(each.cos(x), each.cosh(y)), negate(_scaled(each.sinh(y), each.sin(x)))
+    return multiply(each.cos(x), special.cosh(y)), negate(_scaled(special.sinh(y), each.sin(x)))
 
 
 #: From the parts of each operand to those of the result. The rules for derivatives are the real ones.

@@ -23,10 +23,8 @@ def signal_lengths(a: Shape, s: Sequence[Size] | None, axes: Sequence[int], name
     lengths: list[Size] = []
     for at, axis in enumerate(axes):
         is_halved = at == len(axes) - 1 and name.startswith(("irfft", "hfft"))
-        if s is None or s[at] == -1:
-            length = 2 * (a[axis] - 1) if is_halved else a[axis]
-        else:
-            length = whole(s[at])
+        implied = 2 * (a[axis] - 1) if is_halved else a[axis]
+        length = implied if s is None or s[at] == -1 else whole(s[at])
         if length < 1:
             raise refuse(f"take {name} of {{}}", f"a signal needs at least 1 sample, not {length}", a)
         lengths.append(length)

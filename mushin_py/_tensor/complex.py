@@ -6,7 +6,7 @@ from typing import Self
 
 from mushin_py._graph.tape import Value
 from mushin_py._ops import complex as complex_numbers
-from mushin_py._ops import elementwise as each
+from mushin_py._ops import special
 from mushin_py._tensor.base import TensorBase
 from mushin_py._tensor.pushing import push_unary
 
@@ -35,4 +35,4 @@ class ComplexMethods(TensorBase):
 
 def _angle(z: Value) -> Value:
     x, y = complex_numbers.parts(z)
-    return each.atan2(y, x)
+    return special.atan2(y, x)

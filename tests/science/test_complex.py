@@ -40,7 +40,7 @@ CALLS = {
     "mu.concat([z.T[::-1], w]).reshape(-1)[ROWS]": None,
     "mu.where(z.real > 0, z, 1.5) + (z == w)": None,
     "z.at[ROWS].add(w[0])": "updated(z, w)",
-    "mu.scan(lambda c, row: (c * row + w[0], c), z[0], z)[0]": "((z[0]**2 + w[0]) * z[1] + w[0]) * z[2] + w[0]",
+    "mu.scan(lambda c, row: (c * row + 1j, c), z[0], z)[0]": "((z[0]**2 + 1j) * z[1] + 1j) * z[2] + 1j",
     "mu.cond(z.real.sum() < 99, lambda: z * w, lambda: z)": "z * w",
     "mu.vmap(lambda a, b: a @ b.conj())(z, w)": "(z * w.conj()).sum(1)",
 }
