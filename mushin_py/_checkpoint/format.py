@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import stat
+import zipfile
 from pathlib import Path
 from typing import Any, Final, TypeAlias
 
@@ -32,6 +34,7 @@ NEVER_UNPICKLED: Final = (
     "which can run code when it is read and so is never opened here: if you trust it, load it with the "
     "library that wrote it, and save the tensors as safetensors"
 )
+_ARRAYS: Final = "NumPy's .npz archive: `dict(np.load(path))` reads it, for `load_state_dict`"
 #: How other files that are taken for weights begin.
 _SIGNATURES: Final = {
     b"PK\x03\x04": f"a zip archive, as `torch.save` writes around a pickle, {NEVER_UNPICKLED}",
@@ -56,7 +59,9 @@ def open_file(path: Path) -> Any:
         # Not mapped: mapped pages stay resident, and a file that shrinks as it is read gives a bus fault.
         return safe_open(path, "numpy", backend="pread")
     except safetensors.SafetensorError as error:
-        raise CheckpointError(f"it is {_diagnosis(start, error)}") from error
+        raise CheckpointError(
+            f"it is {_ARRAYS if _holds_arrays(path) else _diagnosis(start, error)}"
+        ) from error
 
 
 def require_regular(path: Path) -> None:
@@ -81,6 +86,12 @@ def recognized(start: bytes) -> str | None:
     """What a file is that begins so, if it is empty or of a sort that is often mistaken."""
     found = (description for signature, description in _SIGNATURES.items() if start.startswith(signature))
     return next(found, None) if start else "empty"
+
+
+def _holds_arrays(path: Path) -> bool:
+    with contextlib.suppress(zipfile.BadZipFile, ValueError), zipfile.ZipFile(path) as archive:
+        return {Path(name).suffix for name in archive.namelist()} == {".npy"}
+    return False
 
 
 def _diagnosis(start: bytes, error: Exception) -> str:

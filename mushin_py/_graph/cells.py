@@ -13,7 +13,7 @@ from itertools import repeat
 from typing import Any, Generic, TypeVar
 
 from mushin_py._dtypes import DType
-from mushin_py._graph.tape import Scope, ids
+from mushin_py._graph.tape import Scope, Value, ids
 
 Content = TypeVar("Content")
 
@@ -47,6 +47,8 @@ class _Current(threading.local):
     inference = False
     #: The half type that products take their operands in.
     autocast: DType | None = None
+    #: While a function is differentiated: the new Values of leaves, and what each was assigned from.
+    assignments: dict[Value, Value] | None = None
 
 
 current = _Current()

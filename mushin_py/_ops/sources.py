@@ -18,6 +18,8 @@ from mushin_py._graph.sizes import Shape, VaryingSize, varies
 from mushin_py._graph.tape import Value, thread
 
 IOTA, CONSTANT = CorePrimitive("iota"), CorePrimitive("constant")
+#: How many have been copied from arrays since the program began.
+bytes_taken_in = 0
 
 
 def padded_copy(array: npt.ArrayLike, dtype: DType) -> npt.NDArray[Any]:
@@ -36,8 +38,10 @@ def padded_copy(array: npt.ArrayLike, dtype: DType) -> npt.NDArray[Any]:
 
 def from_array(array: npt.NDArray[Any], dtype: DType) -> Value:
     """A copy of `array`, converted to `dtype`. It reaches the device when it is first needed."""
+    global bytes_taken_in
     if not array.size:
         return literal(0, dtype, array.shape)
+    bytes_taken_in += array.size * dtype.itemsize
     return Value(Node(DATA, (), array.shape, dtype, None, padded_copy(array, dtype)))
 
 

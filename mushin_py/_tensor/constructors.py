@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from mushin_py import _shapes as shapes
-from mushin_py._dtypes import DType, boolean, float32, int64
+from mushin_py._dtypes import DType, boolean, float32, float64, int64
 from mushin_py._errors import DTypeError, ShapeError
 from mushin_py._graph.numbers import derive, live, size_in
 from mushin_py._graph.sizes import VaryingSize
@@ -15,6 +15,7 @@ from mushin_py._ops.sources import iota, literal, scalar
 from mushin_py._tensor.base import Scalar, Shape, as_sizes, shape_of, spelled_out
 from mushin_py._tensor.intake import as_dtype, as_floating, as_number, from_number, number_dtype
 from mushin_py._tensor.kinds import AnyConstant, Constant, Tensor
+from mushin_py._tensor.numbers import remembering
 from mushin_py._tensor.pushing import as_tensor, wrap
 
 
@@ -43,7 +44,8 @@ def ones_like(tensor: Tensor[*Shape], dtype: DType | None = None) -> Constant[*S
 def full(shape: Sequence[int], value: Scalar, dtype: DType | None = None) -> AnyConstant:
     """`value` in every element. A float gives float32 by default, and an int int64."""
     number, sizes = _number(value, "full"), shapes.create(*spelled_out((shape,)))
-    return wrap(from_number(number, number_dtype(number) if dtype is None else as_dtype(dtype), sizes))
+    result = wrap(from_number(number, number_dtype(number) if dtype is None else as_dtype(dtype), sizes))
+    return result if dtype else remembering(result, (number,), lambda: from_number(number, float64, sizes))
 
 
 def eye(n: int, m: int | None = None, dtype: DType = float32) -> AnyConstant:

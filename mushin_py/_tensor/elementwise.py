@@ -6,13 +6,14 @@ import math
 from typing import TYPE_CHECKING, Literal, Self, overload
 
 from mushin_py import _shapes as shapes
-from mushin_py._dtypes import boolean
+from mushin_py._dtypes import DType, boolean, float64
 from mushin_py._errors import DTypeError
 from mushin_py._graph.tape import Value
 from mushin_py._ops import activations
 from mushin_py._ops import elementwise as each
 from mushin_py._tensor import arithmetic
 from mushin_py._tensor.base import Scalar, shape_of
+from mushin_py._tensor.numbers import remembering
 from mushin_py._tensor.operands import (
     as_value,
     checked_operand,
@@ -227,6 +228,10 @@ def where(condition: Operand, a: Operand, b: Operand) -> AnyTensor:
     shape = shapes.where(chosen.shape, operand_shape(choices[0]), operand_shape(choices[1]))
     if chosen.dtype.is_floating:
         raise DTypeError(f"the condition of where is {chosen.dtype}: compare it with something first")
-    dtype = common_dtype(choices)
-    values = (each.cast(chosen, boolean), *[converted(choice, dtype, shape) for choice in choices])
-    return push("where", each.where(*values), values)
+
+    def values_in(dtype: DType) -> list[Value]:
+        return [each.cast(chosen, boolean), *[converted(choice, dtype, shape) for choice in choices]]
+
+    values = values_in(common_dtype(choices))
+    result = push("where", each.where(*values), values)
+    return remembering(result, choices, lambda: each.where(*values_in(float64)))

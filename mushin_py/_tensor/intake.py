@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import sys
 from typing import Any, Final
 
 import numpy as np
@@ -30,6 +31,7 @@ from mushin_py._tensor.base import Array
 _LIMITS: Final[dict[DType, np.iinfo[Any]]] = {
     dtype: np.iinfo(dtype.numpy) for dtype in BY_NAME.values() if dtype.is_integer
 }
+_PLAIN: Final = frozenset((float, int, bool, np.ndarray))
 _NOT_NUMBERS: Final = {
     "M": "dates: convert them to numbers first",
     "m": "durations: convert them to numbers first",
@@ -95,11 +97,23 @@ def as_array(data: Any) -> Array:
     return array
 
 
+def _readable(data: Any, depth: int = 0) -> Any:
+    """`data`, with nothing left in it that NumPy would refuse or misread."""
+    if isinstance(data, list | tuple):
+        is_plain = depth > shapes.MAX_RANK or _PLAIN.issuperset(map(type, data))
+        return data if is_plain else [_readable(item, depth + 1) for item in data]
+    if isinstance(data, np.ndarray) and np.ma.is_masked(data):
+        raise DTypeError("cannot make a tensor of masked elements: call `filled` on the array first")
+    if (torch := sys.modules.get("torch")) and isinstance(data, torch.Tensor):
+        data = data.detach().cpu().resolve_conj().resolve_neg()
+        return data.float() if data.is_floating_point() and data.itemsize < 4 else data
+    return data
+
+
 def _converted(data: Any) -> Array:
     if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
         return np.from_dlpack(data)
-    if isinstance(data, np.ndarray) and np.ma.is_masked(data):
-        raise DTypeError("cannot make a tensor of masked elements: call `filled` on the array first")
+    data = _readable(data)
     try:
         array = np.asarray(data)
     except ValueError as error:

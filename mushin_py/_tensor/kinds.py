@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Final, Generic, Literal, Self, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Final, Generic, Literal, NoReturn, Self, TypeAlias, overload
 
 import numpy as np
 
 from mushin_py import _shapes as shapes
 from mushin_py._dtypes import DType, ExactType, FloatType
-from mushin_py._errors import DTypeError, JitError, MushinError, user_line
+from mushin_py._errors import DeviceError, DTypeError, JitError, MushinError, user_line
 from mushin_py._graph.cells import Cell
 from mushin_py._graph.numbers import live
 from mushin_py._graph.tape import Value, thread
 from mushin_py._ops.sources import from_array, leaf, literal, rounded, stop_gradient, zeros_like
 from mushin_py._runtime import gradients
+from mushin_py._runtime.devices import is_forked
 from mushin_py._runtime.state import read
 from mushin_py._tensor import state
 from mushin_py._tensor.base import Array, Kind, Kinds, Scalar, Shape, Unknown, shape_of, spelled_out, value_of
@@ -103,11 +105,14 @@ class Tensor(
     def __reduce__(self) -> tuple[Any, ...]:
         value = value_of(self)
         gradient = _gradient(value)
-        return (
-            _unpickle,
-            (type(self), read(value), gradient and read(gradient)),
-            getattr(self, "__dict__", None),
-        )
+        try:
+            arrays = read(value), gradient and read(gradient)
+        except DeviceError as error:
+            if not is_forked() or threading.current_thread() is threading.main_thread():
+                raise
+            # A queue's own thread would drop the error, and leave the receiver waiting for ever.
+            return _raise, (error,)
+        return _unpickle, (type(self), *arrays), getattr(self, "__dict__", None)
 
     def __copy__(self) -> Self:
         # Values never change, so a copy can share the elements.
@@ -318,6 +323,10 @@ def _restored(kind: type[Kind], value: Value, gradient: Value | None) -> Kind:
     tensor = object.__new__(kind)
     tensor._cell = Cell(value)
     return tensor
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error
 
 
 def _unpickle(kind: type[Any], elements: Array, gradient: Array | None) -> Any:

@@ -24,6 +24,7 @@ from mushin_py._tensor.intake import (
     imaginary_part_lost,
     number_dtype,
 )
+from mushin_py._tensor.numbers import widenable
 
 #: An operand that has been checked, but has no type yet.
 Checked: TypeAlias = TensorBase | Array | float
@@ -99,6 +100,8 @@ def cast_whole(value: Value, dtype: DType) -> Value:
 def converted(operand: Checked, dtype: DType, shape: Shape = ()) -> Value:
     """The operand's Value in `dtype`. A number fills `shape`."""
     if isinstance(operand, TensorBase):
+        if dtype.real is float64 and (cell := widenable(operand)):
+            return cast(cell.in_float64(), dtype)
         return rounded(cast_whole(operand._cell.get(), dtype))
     if isinstance(operand, float | int):
         return from_number(operand, dtype, shape)

@@ -16,9 +16,10 @@ from mushin_py._graph.primitive import SCALAR
 from mushin_py._graph.tape import Operation, Value
 from mushin_py._ops.elementwise import cast
 from mushin_py._ops.sources import identity, rounded, scalar, track
-from mushin_py._runtime import nans
+from mushin_py._runtime import backlog, nans
 from mushin_py._tensor.base import HasValue, Kinds, TensorBase
 from mushin_py._tensor.complex_rules import applied_to_complex, require_complex_rule
+from mushin_py._tensor.numbers import Widenable, remembering
 from mushin_py._tensor.operands import (
     as_value,
     checked_operand,
@@ -60,6 +61,8 @@ def wrap(value: Value, array: bool = False) -> Result:
         Kinds.Variable if value.tracked else Kinds.ArrayInput if array else Kinds.Constant
     )
     _set_cell(tensor, Cell(value if value.dtype is value.dtype.wide else rounded(value)))
+    if not value.tracked and value.node.inputs and value.scope is None:
+        backlog.note(tensor)
     return tensor  # type: ignore[no-any-return]
 
 
@@ -93,7 +96,15 @@ def push_unary(
         return push(name, applied_to_complex(name, function, value, *parameters), (value,), array)
     if floating and not value.dtype.is_floating:
         value = cast(value, float64 if array else float32)
-    return push(name, function(value, *parameters), (value,), array)
+    if type(operand._cell) is not Widenable:
+        return push(name, function(value, *parameters), (value,), array)
+
+    def in_float64() -> Value:
+        return function(converted(operand, float64), *parameters)  # type: ignore[arg-type]
+
+    result = function(value, *parameters)
+    result = in_float64() if result.dtype.real is float64 else result
+    return remembering(push(name, result, (value,)), (operand,), in_float64)
 
 
 def push_binary(
@@ -135,13 +146,17 @@ def push_elementwise(
     if dtype.is_complex:
         require_complex_rule(name)
     a, b = converted(first, dtype, shape), converted(second, dtype, shape)
-    return push(name, function(a, b), (a, b), array)
+
+    def in_float64() -> Value:
+        return function(converted(first, float64, shape), converted(second, float64, shape))
+
+    return remembering(push(name, function(a, b), (a, b), array), (first, second), in_float64)
 
 
 def _floating_pair(left: Any, right: Any) -> tuple[Value, Value] | None:
     """The Values of what most of a program is made of: a floating tensor beside its like, or a number."""
     plain = Kinds.Variable, Kinds.Constant
-    if type(left) in plain:
+    if type(left) in plain and type(left._cell) is Cell:
         a = left._cell.get()
         if a.dtype.is_floating and not a.dtype.is_complex:
             if type(right) in plain:
@@ -149,7 +164,7 @@ def _floating_pair(left: Any, right: Any) -> tuple[Value, Value] | None:
                 return (a, b) if b.dtype is a.dtype else None
             if type(right) in (float, int):
                 return a, scalar(float(right), a.dtype, a.shape)
-    elif type(left) in (float, int) and type(right) in plain:
+    elif type(left) in (float, int) and type(right) in plain and type(right._cell) is Cell:
         b = right._cell.get()
         if b.dtype.is_floating and not b.dtype.is_complex:
             return scalar(float(left), b.dtype, b.shape), b

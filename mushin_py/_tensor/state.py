@@ -5,10 +5,11 @@ from __future__ import annotations
 from mushin_py import _shapes as shapes
 from mushin_py._dtypes import boolean
 from mushin_py._errors import DTypeError
+from mushin_py._graph.cells import current
 from mushin_py._graph.tape import Value, tracked_inputs
 from mushin_py._ops.sources import detached
 from mushin_py._runtime.state import commit
-from mushin_py._tensor.base import HasValue, value_of
+from mushin_py._tensor.base import HasValue, TensorBase, value_of
 from mushin_py._tensor.operands import checked, common_dtype, converted, is_tensor, operand_shape
 
 
@@ -34,5 +35,12 @@ def replacement(target: HasValue, data: object) -> Value:
     return detached(converted(new, old.dtype), like=old)
 
 
+def note_assignment(new: Value, data: object) -> None:
+    """Tell a transform that is running of a leaf whose tape has been cut off from that of `data`."""
+    if current.assignments is not None and new.tracked and isinstance(data, TensorBase):
+        current.assignments[new] = value_of(data)
+
+
 def assign(target: HasValue, data: object) -> None:
-    commit({target._cell: replacement(target, data)})
+    note_assignment(new := replacement(target, data), data)
+    commit({target._cell: new})

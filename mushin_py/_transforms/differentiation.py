@@ -18,7 +18,7 @@ from mushin_py._tensor.operands import checked, converted, operand_shape
 from mushin_py._trace.derivatives import pull_back, push_forward
 from mushin_py._trace.evaluation import evaluate
 from mushin_py._trace.tracer import Tracer
-from mushin_py._transforms import runaway, trees
+from mushin_py._transforms import lost, runaway, trees
 
 AnyFunction: TypeAlias = Callable[..., Any]
 
@@ -105,7 +105,8 @@ class Differentiation:
         # Fresh identities tell these apart from the same tensors reached in any other way.
         self.sources = [track(value) for value in given]
         self.argument = trees.outline(argument)
-        result = runaway.call(function, trees.rebuild(argument, map(wrap, self.sources)), given)
+        with lost.noting_assignments() as assigned:
+            result = runaway.call(function, trees.rebuild(argument, map(wrap, self.sources)), given)
         self.aux: Any = None
         if has_aux:
             if not isinstance(result, tuple | list) or len(result) != 2:
@@ -116,6 +117,9 @@ class Differentiation:
             result, self.aux = result
         self.results = [floating_result(leaf, name) for leaf in trees.leaves(result)]
         self.result = trees.outline(result)
+        listed = argument if type(argument) is tuple else (argument,)
+        several = any(isinstance(each, list | tuple | dict) for each in listed)
+        lost.require_derivatives(name, self.sources, self.results, assigned, several)
 
     @classmethod
     def of_call(

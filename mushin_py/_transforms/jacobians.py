@@ -70,7 +70,7 @@ def _jacobian(name: str, function: AnyFunction, argnums: Argnums) -> AnyFunction
     def matrix(*arguments: Any, **keywords: Any) -> Any:
         trace = Differentiation.of_call(name, function, argnums, arguments, keywords)
         if any(value.dtype.is_complex for value in (*trace.sources, *trace.results)):
-            raise DTypeError(f"{name} is for real functions: take `.real` and `.imag` apart, or use mu.jvp")
+            raise DTypeError(f"{name} takes no complex numbers: take their parts apart, or use mu.jvp")
         rows = []
         for result, blocks in zip(trace.results, _blocks(trace), strict=True):
             row = []

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mushin_py._graph.cells import Cell
 from mushin_py._tensor import AnyTensor, Array, Constant, Scalar, Tensor, assign, value_of
 from mushin_py._tensor.base import Shape
+
+
+def _in_place(name: str) -> Callable[[Any, Any], Any]:
+    """`buffer += x` gives a new Buffer, so that a list or a dict which held the old one still holds state."""
+
+    def method(self: Any, other: Any) -> Any:
+        result = getattr(self, f"__{name}__")(other)
+        return holding(result, type(self)) if type(result) is Constant else result
+
+    return method
 
 
 class Buffer(Constant[*Shape]):
@@ -18,6 +28,11 @@ class Buffer(Constant[*Shape]):
     def assign(self, value: Tensor[*Shape] | Array | Scalar | Sequence[Any]) -> None:
         """Replace the elements, by others of the same shape and type. Earlier results keep the old ones."""
         assign(self, value)
+
+    if not TYPE_CHECKING:
+        __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, ("add", "sub", "mul", "truediv"))
+        __ifloordiv__, __imod__, __ipow__, __imatmul__ = map(_in_place, ("floordiv", "mod", "pow", "matmul"))
+        __iand__, __ior__, __ixor__ = map(_in_place, ("and", "or", "xor"))
 
 
 class FrozenParameter(Buffer[*Shape]):

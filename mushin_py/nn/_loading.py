@@ -18,6 +18,7 @@ from mushin_py._runtime.state import commit, read
 from mushin_py._shapes import format_shape
 from mushin_py._tensor import AnyTensor, Tensor, Variable, replacement, value_of
 from mushin_py._tensor.operands import as_value, cast_whole, checked, operand_shape
+from mushin_py._tensor.state import note_assignment
 from mushin_py.nn._buffer import FrozenParameter, PackedBuffer, PackingRecord
 from mushin_py.nn._initial_values import is_unloaded
 
@@ -46,6 +47,7 @@ def load(
         except (ShapeError, DTypeError, OverflowError) as error:
             problems.append(f"{key}: {error}")
             continue
+        note_assignment(new, state[key])
         if _differ(changes.setdefault(target._cell, new), new):
             problems.append(f"{key}: the model ties it to {first}, but the two hold different values")
     # A file holds tied weights under only one of their keys.
@@ -54,6 +56,11 @@ def load(
     if strict:
         named = {"missing": missing, "unexpected": unexpected}
         problems[:0] = [f"{sort} keys: {', '.join(map(str, keys))}" for sort, keys in named.items() if keys]
+    if advice := _misplaced(missing, unexpected):
+        if strict:
+            problems.insert(0, advice)
+        elif len(missing) == len(targets):
+            warnings.warn(f"nothing was loaded: {advice}", stacklevel=3)
     if problems:
         raise CheckpointError(
             "\n  ".join(["the state does not fit the model, which is unchanged:", *problems])
@@ -68,6 +75,21 @@ def load(
     commit({cell: new for cell, new in changes.items() if cell not in empty})
     replacing(list(empty), list(empty.values()))()
     return IncompatibleKeys(missing, unexpected)
+
+
+def _misplaced(missing: list[str], unexpected: list[str]) -> str | None:
+    """What to do if the keys only differ by a prefix, as those of a wrapped model do."""
+    given = set(map(str, unexpected))
+    for longer, shorter in ((given, set(missing)), (set(missing), given)):
+        example = min(shorter, default="")
+        for prefix in sorted(key.removesuffix(example) for key in longer if key.endswith(f".{example}")):
+            if all(prefix + key in longer for key in shorter):
+                if longer is given:
+                    wrapper = ", as PyTorch's DistributedDataParallel leaves them" * (prefix == "module.")
+                    remedy = f"{{key.removeprefix({prefix!r}): value for key, value in state.items()}}"
+                    return f"the state's keys begin with {prefix!r}{wrapper}: load `{remedy}`"
+                return f"the model's keys begin with {prefix!r}: load the state into that part of it"
+    return None
 
 
 def _fitted(target: AnyTensor, data: object, assign: bool) -> Value:

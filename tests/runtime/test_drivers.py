@@ -31,14 +31,13 @@ def test_a_driver_that_cuts_loops_short_is_refused(monkeypatch):
     assert re.search("ended after 65,535.*results would be wrong", devices.fault_of(device))
 
 
-def test_devices_have_the_numbers_that_the_probe_knows_them_by(monkeypatch, tmp_path):
+def test_devices_have_the_numbers_that_the_probe_knows_them_by(monkeypatch):
     def handle(name):
         platform = SimpleNamespace(name=name, version="1")
         return SimpleNamespace(name=name, type=cl.device_type.CPU, platform=platform, driver_version="1")
 
     handles = [handle("first"), handle("second")]
-    (verdict := tmp_path / "verdict").write_text("\n".join(map(probe.platform_of, handles)))
-    monkeypatch.setattr(devices, "_verdict", lambda key: verdict)
+    monkeypatch.setattr(devices, "_said", lambda key: "\n".join(map(probe.platform_of, handles)))
     monkeypatch.setattr(probe, "listed", lambda: handles[::-1])
     assert [device[:2] for device in devices.available()] == [(0, "first"), (1, "second")]
 

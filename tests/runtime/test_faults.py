@@ -1,6 +1,7 @@
 """Memory, Ctrl-C, threads, forks and limits: a right answer or an error, and work goes on."""
 
 import copy
+import itertools
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -224,3 +225,53 @@ def test_rows_that_were_gathered_for_one_result_serve_another():
     rows = mu.Constant([[1.0, 2.0], [3.0, 4.0]])[mu.Constant([1, 0])]
     assert rows.sum().item() == 10
     assert (rows + 1).tolist() == [[4, 5], [2, 3]]
+
+
+@linux
+def test_a_forked_worker_that_sends_a_pending_tensor_does_not_stall_its_parent(processes):
+    code = """
+        import multiprocessing
+        doubled(1)
+        context = multiprocessing.get_context("fork")
+        queue = context.Queue()
+        x = mu.Constant([3.0])
+        context.Process(target=lambda: (queue.put(x), queue.put(x / 255))).start()
+        print(queue.get().item())
+        try:
+            queue.get()
+        except mu.DeviceError as error:
+            print("spawn" in str(error))
+    """
+    assert processes.run(code)[0].split() == ["3.0", "True"]
+
+
+@linux
+def test_no_room_to_compile_is_an_error_and_work_goes_on(processes):
+    if "Portable" not in mu.device().driver:
+        pytest.skip("only PoCL is known to compile through files")
+    code = """
+        import resource, shutil
+        from unittest import mock
+        doubled(1)
+        def attempt():
+            try:
+                print((mu.Constant([1.0]) * 3 - 1).item())
+            except mu.DeviceError as error:
+                print(str(error).split(": ")[-1][:9])
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, -1))
+        attempt()
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2_200_000, -1))
+        with mock.patch.object(shutil, "disk_usage", lambda _: mock.Mock(free=1000)):
+            attempt()
+        attempt()
+    """
+    assert processes.run(code)[0].splitlines() == ["raise the", "make room", "2.0"]
+
+
+def test_a_damaged_record_of_the_probe_is_made_again(processes):
+    processes.run("doubled(1)")
+    records = list(processes.cache.glob("probe-*"))
+    for path, damage in zip(records, itertools.cycle([b"\xff\xfe\x80", b"16\n"])):
+        path.write_bytes(damage)
+    assert processes.run("print(doubled(1))")[0] == "2.0\n"
+    assert any(path.stat().st_size > 3 for path in records)

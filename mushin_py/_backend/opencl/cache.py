@@ -10,6 +10,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import hashlib
+import math
 import os
 import shutil
 import sys
@@ -23,8 +24,12 @@ from pathlib import Path
 
 import platformdirs
 
+from mushin_py._errors import DeviceError
+
 #: Beyond this many archives, those that have not been used for longest are dropped.
 _MOST_PROGRAMS = 8192
+#: A bound on the largest file that PoCL writes for a program: its headers, and the code.
+_COMPILER_BYTES, _BYTES_PER_CHARACTER = 2 << 20, 16
 
 
 @cache
@@ -52,6 +57,25 @@ def own_folder() -> Path:
     """Where PoCL compiles. It is beside the archives, since a system may forbid running code from /tmp."""
     (folder() / "running").mkdir(exist_ok=True)
     return _temporary(folder() / "running")
+
+
+def require_room(source: str) -> None:
+    """PoCL's compiler ends the process when it cannot write one of its files, so refuse beforehand."""
+    needed, limit = _COMPILER_BYTES + _BYTES_PER_CHARACTER * len(source), math.inf
+    if sys.platform != "win32":
+        import resource
+
+        limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    if 0 <= limit < needed:
+        raise DeviceError(
+            f"compiling needs files of up to {needed:,} bytes, and this process may write only {limit:,}: "
+            "raise the limit with `ulimit -f`"
+        )
+    if (free := shutil.disk_usage(own_folder()).free) < 4 * needed:
+        raise DeviceError(
+            f"compiling needs {4 * needed:,} bytes in {folder()}, where {free:,} are free: make room, or set "
+            "MUSHIN_CACHE to a folder on another disk"
+        )
 
 
 def _temporary(parent: Path | None) -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import platform
@@ -70,7 +71,7 @@ def available(trust_earlier: bool = True) -> dict[Device, cl.Device]:
 
     drivers_started = True
     # PoCL has a second device for the CPU if asked, which runs kernels in the calling thread.
-    asks, seen = "POCL_DEVICES" not in os.environ, _verdict(key).read_text(errors="replace")
+    asks, seen = "POCL_DEVICES" not in os.environ, _said(key)
     try:
         if asks and THREADS_ALONE in seen:
             os.environ["POCL_DEVICES"] = "pthread basic"
@@ -172,7 +173,7 @@ def fault_of(device: Device, trust_earlier: bool = True) -> str | None:
 
 def lanes_of(device: Device) -> int:
     """The width of a working CPU's vectors. Not what it reports: PoCL may claim 16, and crash on them."""
-    return 16 if _verdict([*_surroundings(), str(device)]).read_text().endswith("16\n") else 8
+    return 16 if _said([*_surroundings(), str(device)]).endswith("16\n") else 8
 
 
 def tile_of(device: Device) -> Tile:
@@ -235,11 +236,21 @@ def _verdict(key: list[object]) -> Path:
     return cache.folder() / f"probe-{cache.digest(key)}"
 
 
+def _said(key: list[object]) -> str:
+    """What the probe printed when it last passed. Nothing if it has not, or if that record is damaged."""
+    with contextlib.suppress(OSError):
+        checksum, _, words = _verdict(key).read_text(errors="replace").partition("\n")
+        if checksum == cache.digest(words):
+            return words
+    return ""
+
+
 def _probe(arguments: list[str], key: list[object], trust_earlier: bool = True) -> str | None:
     """The last words of the probe if it fails. Only success is remembered, so that a repair is noticed."""
     passed = _verdict(key)
-    if trust_earlier and passed.exists():
+    if trust_earlier and _said(key):
         return None
+    cache.require_room("")
     # An empty kernel cache, since a warm one would hide a compiler that no longer works.
     with tempfile.TemporaryDirectory(dir=cache.own_folder()) as empty:
         settings = {"POCL_CACHE_DIR": empty, "PYTHONPATH": os.pathsep.join(sys.path)}
@@ -257,7 +268,7 @@ def _probe(arguments: list[str], key: list[object], trust_earlier: bool = True) 
             return f"it did not answer within {_PROBE_SECONDS} seconds"
     if result.returncode == 0:
         draft = cache.own_folder() / "verdict"
-        draft.write_text(result.stdout)
+        draft.write_text(f"{cache.digest(result.stdout)}\n{result.stdout}")
         draft.replace(passed)
         return None
     passed.unlink(missing_ok=True)

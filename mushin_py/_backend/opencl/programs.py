@@ -66,6 +66,7 @@ class PoclProgram(Program):
 
         root = cache.own_folder()
         root.mkdir(parents=True, exist_ok=True)
+        cache.require_room(source)
         self._kept = set(files)
         self._folder = _unpack(files, root)
         before = _folders(root)

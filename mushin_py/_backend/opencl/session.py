@@ -259,16 +259,25 @@ def current() -> Session:
     return _current
 
 
+def allocated_bytes() -> int:
+    """In the results of kernels that are still in use."""
+    return 0 if _current is None else _current.pool.active_bytes
+
+
 def _begin(wanted: int | str | None) -> Session:
     refuse_if_forked()
     return Session(wanted)
+
+
+def is_forked() -> bool:
+    return _forked
 
 
 def refuse_if_forked() -> None:
     if _forked:
         raise DeviceError(
             "OpenCL cannot be used in a process that was forked after its parent began to use it: start "
-            'processes with multiprocessing.get_context("spawn")'
+            'processes with multiprocessing.get_context("spawn"), or let a data loader\'s workers give arrays'
         )
 
 
