@@ -2,6 +2,7 @@ import gc
 from collections import Counter
 
 import pytest
+from seed import SEED
 
 #: These take half a minute or more, longest first. They start first, so that the workers finish together.
 LONG_FILES = [
@@ -37,11 +38,16 @@ LONG_FILES = [
 def pytest_addoption(parser):
     parser.addoption("--programs", type=int, default=6, help="how many random programs to test")
     parser.addoption("--fused-programs", type=int, default=3, help="how many of those to compile with fusion")
+    parser.addoption("--share", type=int, default=4, help="test one part in so many of each long table")
     parser.addoption(
         "--whole-table",
         action="store_true",
         help="test each operation on all of its shapes and types, and not on a seeded sample of them",
     )
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(f"to draw the same samples again: MUSHIN_TEST_SEED={SEED}")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -4,6 +4,7 @@ import math
 
 import pytest
 from rows import Case, shape_of
+from seed import SEED
 from table import TABLE
 
 import mushin_py as mu
@@ -12,7 +13,7 @@ import mushin_py as mu
 def cases(dtypes, where=lambda case: True, every=False, share=1):
     """Mark a test as taking each `case` in the types `dtypes(row)`. With `every` it always takes all.
 
-    Otherwise, by default, it takes one row in `share`.
+    Otherwise it takes a case of each row in a sample, which `share` makes smaller, or with 0 of every row.
     """
     return pytest.mark.cases.with_args(dtypes, where, every, share)
 
@@ -25,12 +26,12 @@ def double(row):
     return [mu.float64] if row.floating else []
 
 
-def select(dtypes, where, whole, share=1):
-    for row in TABLE[:: 1 if whole else share]:
+def select(dtypes, where, whole, rows=TABLE):
+    for row in rows:
         types, samples = list(dtypes(row)), row.samples
         if types and not whole:
             # The same draw for every check, so that they share kernels. Empty samples need none of their own.
-            generator = row.generator()
+            generator = row.generator(str(SEED))
             sizes = [[math.prod(shape_of(operand)) for operand in sample] for sample in samples]
             large = [sample for sample, size in zip(samples, sizes, strict=True) if min(size, default=2) > 1]
             large = large or samples
