@@ -14,7 +14,11 @@ else:
             public = _importlib.import_module("mushin_py._public")
             globals().update({each: getattr(public, each) for each in ["__all__", *public.__all__]})
         if name not in globals():
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+            message = f"module {__name__!r} has no attribute {name!r}"
+            if not name.startswith("_"):
+                advice = _importlib.import_module("mushin_py._tensor.spellings").for_name(name)
+                message += f": {advice}" if advice else ""
+            raise AttributeError(message)
         return globals()[name]
 
     def __dir__() -> list[str]:

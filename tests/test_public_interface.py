@@ -38,6 +38,8 @@ def members(owner):
     for name, member in sorted(
         {name: member for base in ours for name, member in vars(base).items()}.items()
     ):
+        if name in ("__getattr__", "__setattr__") and member.__module__ == "mushin_py._tensor.habits":
+            continue  # they only word errors
         if inspect.isfunction(member) and name.startswith("__") and name not in PLUMBING | {"__new__"}:
             yield name + (signature(member) if name in ("__init__", "__call__") else "")
         elif not name.startswith("_"):

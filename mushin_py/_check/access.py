@@ -13,6 +13,7 @@ from mushin_py import nn
 from mushin_py._check.arrays import METHODS, Arrays
 from mushin_py._check.findings import SHAPE
 from mushin_py._check.functions import Closure
+from mushin_py._check.habits import misassigned, misnamed, misread
 from mushin_py._check.heap import hold, is_own
 from mushin_py._check.library import call_library, unfollowed
 from mushin_py._check.machine import Frame, Machine, Substitute, explained
@@ -56,7 +57,11 @@ def _updated(m: Machine, places: _At, name: str, values: Any) -> Any:
 
 def attribute(m: Machine, value: Any, name: str, default: Any = MISSING) -> Any:
     if isinstance(value, Outside):
-        return m.member(value, name)
+        is_ours = value.name == "mushin_py" and default is MISSING and name not in value.stored
+        habit = misnamed(m, name) if is_ours else None
+        return m.member(value, name) if habit is None else habit
+    if default is MISSING and (habit := misread(m, value, name)) is not None:
+        return habit
     if isinstance(value, Opaque):
         if name == "shape" and value.last is not None:
             return (Several(Opaque(Sort.NUMBER)), value.last)
@@ -145,6 +150,8 @@ def misfit_of_arrays(m: Machine, error: ShapeError, operands: tuple[Any, ...]) -
 
 
 def set_attribute(m: Machine, target: Any, name: str, value: Any) -> None:
+    if misassigned(m, target, name) is not None:
+        return
     if isinstance(target, nn.Frozen):
         target = target._module
     if isinstance(target, Opaque):

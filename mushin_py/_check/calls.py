@@ -12,12 +12,14 @@ from mushin_py import nn
 from mushin_py._check.arrays import Arrays
 from mushin_py._check.builtin import CALLS, call_method
 from mushin_py._check.functions import SPREAD, Closure, hand_over, instantiate, invoke
+from mushin_py._check.habits import miscalled
 from mushin_py._check.heap import hold, is_own
 from mushin_py._check.iteration import listed
 from mushin_py._check.layers import call_ours, method_of_unknown
 from mushin_py._check.library import is_library
 from mushin_py._check.machine import Machine, Substitute
 from mushin_py._check.outside import is_harmless, may_call
+from mushin_py._check.sparse import SPARSE_RULES
 from mushin_py._check.stand_ins import shaped
 from mushin_py._check.values import (
     Opaque,
@@ -59,10 +61,12 @@ def call(m: Machine, function: Any, arguments: tuple[Any, ...], keywords: dict[s
 
 
 def _call_foreign(m: Machine, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    if isinstance(function, Opaque):
-        return _call_unknown(m, function, arguments, keywords)
     if isinstance(function, Substitute):
         return function(*arguments, **keywords)
+    if (habit := miscalled(m, function, arguments, keywords)) is not None:
+        return habit
+    if isinstance(function, Opaque):
+        return _call_unknown(m, function, arguments, keywords)
     if isinstance(function, type):
         if function in CALLS:
             return CALLS[function](m, *arguments, **keywords)
@@ -86,6 +90,8 @@ def _call_foreign(m: Machine, function: Any, arguments: tuple[Any, ...], keyword
         return call(m, function.__get__(arguments[0]), arguments[1:], keywords)
     if SPREAD in keywords:
         return Opaque()
+    if isinstance(function, types.FunctionType) and function in SPARSE_RULES:
+        return SPARSE_RULES[function](m, *arguments, **keywords)
     if is_library(function) or isinstance(function, nn.Frozen):
         return call_ours(m, function, arguments, keywords)
     if may_call(function):

@@ -11,6 +11,7 @@ from mushin_py._check import operators
 from mushin_py._check.access import attribute, subscript
 from mushin_py._check.findings import SHAPE
 from mushin_py._check.functions import SPREAD, define
+from mushin_py._check.habits import size_called
 from mushin_py._check.iteration import follow, items_of, listed
 from mushin_py._check.layers import read
 from mushin_py._check.machine import Frame, Machine
@@ -109,7 +110,13 @@ def _extends_from_itself(node: ast.Call) -> bool:
 
 
 def _call(m: Machine, node: ast.Call) -> Any:
-    function = m.evaluate(node.func)
+    if isinstance(node.func, ast.Attribute) and node.func.attr == "size":
+        receiver, m.node = m.evaluate(node.func.value), node
+        if (habit := size_called(m, receiver)) is not None:
+            return habit
+        function = attribute(m, receiver, "size")
+    else:
+        function = m.evaluate(node.func)
     arguments = [Opaque()] if _extends_from_itself(node) else _items(m, node.args)
     keywords: dict[str, Any] = {}
     for keyword in node.keywords:

@@ -9,6 +9,7 @@ from typing import Final, NamedTuple
 SHAPE: Final = "shape"
 ASSUMED: Final = "shape-assumed"
 BROADCAST: Final = "broadcast"
+SPELLING: Final = "spelling"
 
 
 class Site(NamedTuple):

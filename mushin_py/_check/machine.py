@@ -118,6 +118,8 @@ class Machine:
         self.active: dict[ast.AST, tuple[int, int]] = {}
         #: What `mu.save` has been given, by path.
         self.files: dict[object, Any] = {}
+        #: What has been imported: the program's own modules by path, and the others by name.
+        self.modules: dict[str, Any] = {}
         self.instances: dict[type, Any] = {}
         #: The definition that is being checked though nothing calls it.
         self.entry: ast.AST | None = None

@@ -30,7 +30,17 @@ from mushin_py._tensor import Tensor, Variable
 _PLAIN: Final = (type(None), bool, int, float, str, range, slice, DType, typing.TypeVar, typing.TypeVarTuple)
 #: A container with more items is unknown.
 _MOST_ITEMS: Final = 2000
-_HOMES: Final = ("mushin_py", "mushin_py.nn", "numpy", "math", "typing", "dataclasses", "functools", "tqdm")
+_HOMES: Final = (
+    "mushin_py",
+    "mushin_py.nn",
+    "numpy",
+    "math",
+    "typing",
+    "dataclasses",
+    "functools",
+    "tqdm",
+    "einops",
+)
 
 
 class Mirror:

@@ -13,6 +13,7 @@ from mushin_py._check.findings import BROADCAST, Note
 from mushin_py._check.heap import is_own
 from mushin_py._check.library import call_library, unfollowed
 from mushin_py._check.machine import Machine
+from mushin_py._check.sparse import sparse_product
 from mushin_py._check.stand_ins import Source
 from mushin_py._check.values import (
     LONGEST,
@@ -34,6 +35,7 @@ from mushin_py._errors import ShapeError
 from mushin_py._graph.sizes import VaryingSize
 from mushin_py._shapes import format_shape
 from mushin_py._tensor import Tensor
+from mushin_py.sparse import SparseMatrix
 
 #: The name of each operator in `operator`, and of a function in NumPy with the same shape and type.
 _NAMES: Final[dict[type, tuple[str, str]]] = {
@@ -64,6 +66,8 @@ _LARGEST_BITS: Final = 4096
 def binary(m: Machine, op: ast.AST, left: Any, right: Any, written: tuple[ast.expr, ...] = ()) -> Any:
     name, ufunc = _NAMES[type(op)]
     try:
+        if name == "matmul" and SparseMatrix in (type(left), type(right)):
+            return sparse_product(m, left, right)
         if isinstance(left, Tensor) or isinstance(right, Tensor):
             return _on_tensors(m, name, left, right, written)
         if isinstance(left, Ndarray) or isinstance(right, Ndarray):

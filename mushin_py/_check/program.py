@@ -18,8 +18,9 @@ from mushin_py._check import calls, outside, statements
 from mushin_py._check.builtin import builtin
 from mushin_py._check.expressions import EXPRESSIONS
 from mushin_py._check.findings import Note, Verdict
-from mushin_py._check.machine import MOST_STEPS, Exhausted, Frame, Jump, Machine, explained
+from mushin_py._check.machine import MOST_STEPS, Exhausted, Frame, Jump, Machine, Substitute, explained
 from mushin_py._check.mirror import Mirror
+from mushin_py._check.patterns import einops_rule
 from mushin_py._check.stand_ins import StandIns
 from mushin_py._check.sweep import sweep
 from mushin_py._check.values import Ndarray, Opaque, Outside, Undecided
@@ -35,7 +36,6 @@ class Interpreter(Machine):
     def __init__(self, verdict: Verdict, stand_ins: StandIns, roots: Sequence[str]) -> None:
         super().__init__(verdict, stand_ins)
         self._roots = roots
-        self.modules: dict[str, Any] = {}
 
     def evaluate(self, node: ast.expr) -> Any:
         self.steps += 1
@@ -80,6 +80,8 @@ class Interpreter(Machine):
         statements.assign(self, target, value)
 
     def member(self, module: Outside, name: str) -> Any:
+        if name not in module.stored and (rule := einops_rule(module.name, name)):
+            return Substitute(self, rule)
         return outside.member(self, module, name)
 
     def admit(self, value: Any) -> Any:

@@ -21,6 +21,7 @@ from mushin_py.mypy_plugin._reports import (
     FAULT,
     SHAPE,
     SHAPE_UNKNOWN,
+    SPELLING,
     Claim,
     claims,
     sizes_in,
@@ -28,7 +29,7 @@ from mushin_py.mypy_plugin._reports import (
 )
 from mushin_py.mypy_plugin._types import PACKAGE
 
-_CODES: Final = {code.code: code for code in (SHAPE, ASSUMED, BROADCAST)}
+_CODES: Final = {code.code: code for code in (SHAPE, ASSUMED, BROADCAST, SPELLING)}
 _INSTALLED: Final = (*site.getsitepackages(), sysconfig.get_path("stdlib") + os.sep)
 #: The notebook extension follows its cells itself, from their real values.
 _CELLS: Final = "__cells__"

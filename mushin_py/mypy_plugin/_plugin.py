@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import zlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Final, cast
 
@@ -43,9 +43,10 @@ from mushin_py.mypy_plugin._lists import GROWING, accept_any_item, as_item, wide
 from mushin_py.mypy_plugin._loops import blur_argument, is_one_of_several
 from mushin_py.mypy_plugin._modules import FROZEN, MODULE, SEQUENTIAL, frozen_attribute, is_module
 from mushin_py.mypy_plugin._reports import FAULT, check_return, report, report_unknown, unwatched
-from mushin_py.mypy_plugin._routes import find_route, has_own_signature, is_frozen_member
+from mushin_py.mypy_plugin._routes import Route, find_route, has_own_signature, is_frozen_member
 from mushin_py.mypy_plugin._scopes import ScopeIndex
 from mushin_py.mypy_plugin._signatures import Erased, Solver, erase, is_dimension
+from mushin_py.mypy_plugin._sparse import SPARSE_MATRIX, SPARSE_METHODS, as_dense, call_sparse
 from mushin_py.mypy_plugin._types import (
     ANY,
     FORMULAS,
@@ -60,7 +61,7 @@ from mushin_py.mypy_plugin._values import Evaluator
 
 _FOREIGN: Final = sys.stdlib_module_names | {"numpy"}
 _TENSOR: Final = f"{PACKAGE}_tensor."
-_SHAPED: Final = (_TENSOR, f"{PACKAGE}nn.", f"{PACKAGE}_transforms.", f"{FORMULAS}.")
+_SHAPED: Final = (_TENSOR, f"{PACKAGE}nn.", f"{PACKAGE}sparse.", f"{PACKAGE}_transforms.", f"{FORMULAS}.")
 
 
 class ShapePlugin(Plugin):
@@ -137,7 +138,7 @@ class ShapePlugin(Plugin):
         if not fullname.startswith(PACKAGE):
             return _guarded(self._submodule) if self._holds_module(fullname) else None
         owner, _, name = fullname.rpartition(".")
-        if owner.startswith(_TENSOR) and name in ("T", "shape"):
+        if (owner.startswith(_TENSOR) or owner == SPARSE_MATRIX) and name in ("T", "shape"):
             return _guarded(self._transposed if name == "T" else self._shape)
         return _guarded(self._frozen_attribute, name) if owner == FROZEN and is_frozen_member(name) else None
 
@@ -233,6 +234,7 @@ class ShapePlugin(Plugin):
         receiver = _receiver(ctx, evaluator) if isinstance(ctx, MethodContext) else None
         call = Call.of(_callee_name(fullname, ctx.context), ctx, evaluator, receiver)
         route = find_route(fullname, ctx.type if isinstance(ctx, MethodContext) else None)
+        route = Route(partial(call_sparse, fullname)) if fullname in SPARSE_METHODS else route
         try:
             if erased:
                 solver = Solver(call, erased)
@@ -288,7 +290,7 @@ class ShapePlugin(Plugin):
         if not evaluator:
             return ctx.default_attr_type
         try:
-            shape = at_any_rank(shapes.transpose, [evaluator.types.shape(ctx.type)], {})
+            shape = at_any_rank(shapes.transpose, [evaluator.types.shape(as_dense(ctx.type))], {})
         except ShapeError as error:
             report(evaluator, str(error), ctx.context)
             return ctx.default_attr_type
@@ -304,7 +306,7 @@ class ShapePlugin(Plugin):
         types, integer = evaluator.types, evaluator.checker.named_type("builtins.int")
         items = [
             UnpackType(types.tuple_of(integer)) if isinstance(item, UnpackType) else item
-            for item in types.size_types(types.shape(ctx.type))
+            for item in types.size_types(types.shape(as_dense(ctx.type)))
         ]
         if len(items) == 1 and isinstance(items[0], UnpackType):
             return types.tuple_of(integer)

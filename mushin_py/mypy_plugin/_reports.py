@@ -31,6 +31,7 @@ ASSUMED: Final = ErrorCode(
 BROADCAST: Final = ErrorCode(
     "broadcast", "Report a result that is larger than both operands", "mushin", default_enabled=False
 )
+SPELLING: Final = ErrorCode("spelling", "Give the spelling here of a PyTorch habit", "mushin")
 FAULT: Final = ErrorCode("shape-plugin", "Report a failure of the plugin itself", "mushin")
 
 

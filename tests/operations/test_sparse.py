@@ -12,6 +12,7 @@ from batching import batched
 
 import mushin_py as mu
 from mushin_py import nn, optim
+from mushin_py._check.program import check
 from mushin_py.sparse import from_indices, from_scipy
 
 random = np.random.default_rng(0)
@@ -240,3 +241,22 @@ def test_a_module_trains_saves_and_copies_its_matrix():
         np.testing.assert_array_equal(twin(x), expected)
     assert isinstance(model.freeze()(x), mu.Constant)
     np.testing.assert_array_equal(nn.functional_call(model, {"matrix.values": MATRIX.values}, x), dense() @ x)
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("from_indices(other.edges, other.weights, (3, 4)) @ mu.ones(5, 2)", "[3, 4] by [5, 2]: 4 != 5"),
+        ("mu.ones(4) @ from_indices([[0], [1]], [2.0], (3, 4)).T @ mu.ones(7)", "3 != 7"),
+        ("np.ones(2) @ from_indices(np.zeros((2, 9), int), 1.0, (3, 4))", "2 != 3"),
+        ("from_indices(np.zeros((2, 9), int), mu.ones(8), (3, 4))", "8 != 9"),
+        ("from_scipy(other.graph).with_values(mu.ones(9)) @ mu.ones(5, 2) @ mu.ones(3)", "2 != 3"),
+        ("from_indices(other.edges, 1, (3, 4)).to_dense() @ mu.ones(3)", "4 != 3"),
+    ],
+)
+def test_the_checker_follows_the_shape(code, words):
+    prelude = (
+        "import other, numpy as np, mushin_py as mu; from mushin_py.sparse import from_indices, from_scipy"
+    )
+    (finding,) = check("program.py", f"{prelude}\n{code}").findings
+    assert words in finding.message
