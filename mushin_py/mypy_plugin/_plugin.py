@@ -38,6 +38,7 @@ from mushin_py.mypy_plugin._allowances import (
     watch_returns,
 )
 from mushin_py.mypy_plugin._calls import Call
+from mushin_py.mypy_plugin._einops import of_any_shape
 from mushin_py.mypy_plugin._following import Follower
 from mushin_py.mypy_plugin._lists import GROWING, accept_any_item, as_item, widen
 from mushin_py.mypy_plugin._loops import blur_argument, is_one_of_several
@@ -118,6 +119,8 @@ class ShapePlugin(Plugin):
         self._follow_current()
         if fullname.startswith("numpy."):
             return _guarded(self._for_numpy)
+        if fullname.startswith("einops."):
+            return _guarded(self._for_einops)
         return _guarded(self._before, fullname) if self._may_change(fullname) else None
 
     def get_method_signature_hook(self, fullname: str) -> Callable[[MethodSigContext], CallableType] | None:
@@ -264,6 +267,10 @@ class ShapePlugin(Plugin):
         return (
             taking_constants(ctx.default_signature, evaluator.types) if evaluator else ctx.default_signature
         )
+
+    def _for_einops(self, ctx: FunctionSigContext) -> CallableType:
+        evaluator = self._evaluator(ctx.api)
+        return of_any_shape(ctx, evaluator) if evaluator else ctx.default_signature
 
     def _holds_module(self, fullname: str) -> bool:
         """Whether this is an attribute of a user's module that holds another."""

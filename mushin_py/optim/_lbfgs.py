@@ -135,7 +135,9 @@ class LBFGS(Optimizer):
         return first
 
     def _joined(self, tensors: Any) -> AnyConstant:
-        return concat([tensor.freeze().astype(self._curvature.dtype).flatten() for tensor in tensors])
+        dtype = self._curvature.dtype
+        parts: list[AnyConstant] = [tensor.freeze().astype(dtype).flatten() for tensor in tensors]
+        return concat(parts)
 
     def _place(self, weights: AnyConstant) -> None:
         """Set all the parameters, but for those that have been frozen since."""

@@ -100,7 +100,7 @@ def _pair(indices: Any) -> list[Any]:
         # An empty list has no type of its own.
         if not is_integer and shape != (0,):
             raise DTypeError(f"the indices of a sparse matrix must be integers, not {part.dtype}")
-    shapes.same(*map(operand_shape, parts), "pair rows {} with columns {}")
+    shapes.same(operand_shape(parts[0]), operand_shape(parts[1]), "pair rows {} with columns {}")
     return parts
 
 

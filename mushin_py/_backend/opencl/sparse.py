@@ -174,7 +174,7 @@ def _print_sums(call: Invocation, buffers: Sequence[Allocation], target: Target)
             )
             own |= {"T": printer.type(dtype), "load": load, "store": stored}
         blocks, fetch = fill(_ADD_BLOCKS, **own) if of_rows else "", fill(_FETCH_TERM, **own)
-        return fill(_SUM, blocks=blocks, fetch=fetch if lanes > 1 else "", **own)
+        return fill(_SUM, blocks=blocks, fetch=fetch if target.cpu else "", **own)
 
     body, lanes = summed(1, 1), target.lanes
     if target.cpu:

@@ -5,6 +5,7 @@
 from typing import Literal as L
 from typing import assert_type
 
+import einops
 import numpy as np
 
 import mushin_py as mu
@@ -30,5 +31,11 @@ def annotated(graph: SparseMatrix[Constant[N, N]], x: Variable[N, L[8]], y: Cons
     return graph @ x
 
 
-def habit(x: Constant[N]) -> None:
-    x.detach()  # type: ignore[spelling]  # -> "Constant[N]" has no attribute "detach" [attr-defined]
+def rearranged(x: Variable[L[2], L[6]]) -> Variable[L[6], L[2]]:
+    (einops.rearrange(x, "a b -> b a") @ mu.ones(2)).backward()
+    return einops.rearrange(x, "a b -> b a")
+
+
+def habit(x: Constant[N], maybe: bool) -> None:
+    if maybe:
+        x.detach()  # -> "Constant[N]" has no attribute "detach" [attr-defined]
