@@ -16,7 +16,11 @@ def main() -> int | str:
     checking.add_argument("files", nargs="+", metavar="FILE", help="a Python file, or a folder of them")
     checking.add_argument("--shapes", action="store_true", help="print each line with its shape beside it")
     checking.add_argument(
-        "--disable", action="append", default=[], choices=["shape-assumed", "broadcast"], help="an error code"
+        "--disable",
+        action="append",
+        default=[],
+        choices=["shape-assumed", "broadcast", "spelling"],
+        help="an error code",
     )
     commands.add_parser(
         "lsp", help="serve shapes and shape errors to an editor, on standard input and output"

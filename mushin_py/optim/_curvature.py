@@ -13,7 +13,8 @@ import numpy as np
 
 from mushin_py._dtypes import DType
 from mushin_py._graph.sizes import Shape
-from mushin_py._tensor import AnyConstant, Array, Constant, as_array, assign
+from mushin_py._runtime.state import compute
+from mushin_py._tensor import AnyConstant, Array, Constant, as_array, assign, value_of
 from mushin_py._tensor.constructors import zeros
 from mushin_py._tensor.movement import concat, stack
 from mushin_py.optim._state import as_count, check_fit, exact
@@ -22,6 +23,12 @@ from mushin_py.optim._state import as_count, check_fit, exact
 _LEAST_CURVATURE = 1e-10
 _FIRST_ROOM = 8
 _COUNTS = ("state.n_iter", "state.pairs")
+
+
+def read_numbers(scalars: list[AnyConstant], keeping: list[AnyConstant]) -> list[float]:
+    """Compute them in one program with the vectors that will be used again."""
+    compute([value_of(tensor) for tensor in scalars + keeping])
+    return [scalar.item() for scalar in scalars]
 
 
 class Curvature:
@@ -43,7 +50,7 @@ class Curvature:
         return min(self.limit, max(_FIRST_ROOM, 1 << (count - 1).bit_length())) if count else 0
 
     def learn(self, move: AnyConstant, change: AnyConstant) -> None:
-        curvature, square = stack([(move * change).sum(), (change * change).sum()]).tolist()
+        curvature, square = read_numbers([(move * change).sum(), (change * change).sum()], [move, change])
         if not (_LEAST_CURVATURE < curvature < np.inf and 0 < square < np.inf):
             return
         if more := self._room(self._count + 1) - len(self._products):
@@ -71,6 +78,7 @@ class Curvature:
             for row in reversed(rows):
                 first[row] = -(along[row] + products[row] @ first) / products[row, row]
             middle = (gradient + first @ self._changes) * -self._scale
+            compute([value_of(middle)])
             along = (self._changes @ middle).numpy()
             for row in rows:
                 second[row] = first[row] - (along[row] + second @ products[:, row]) / products[row, row]

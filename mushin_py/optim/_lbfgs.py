@@ -11,10 +11,11 @@ from typing import Any, Literal, TypeVar
 from mushin_py._dtypes import promote
 from mushin_py._errors import CheckpointError, DTypeError, JitError, MushinError, user_line
 from mushin_py._graph.tape import thread
-from mushin_py._runtime.state import commit, compute
-from mushin_py._tensor import AnyConstant, AnyTensor, AnyVariable, Tensor, Variable, replacement, value_of
-from mushin_py._tensor.movement import concat, stack
-from mushin_py.optim._curvature import Curvature
+from mushin_py._runtime.state import commit
+from mushin_py._tensor import AnyConstant, AnyTensor, AnyVariable, Tensor, Variable, replacement
+from mushin_py._tensor.constructors import zeros_like
+from mushin_py._tensor.movement import concat
+from mushin_py.optim._curvature import Curvature, read_numbers
 from mushin_py.optim._groups import checked_count
 from mushin_py.optim._line_search import Trial, first_finite, strong_wolfe
 from mushin_py.optim._optimizer import Optimizer, Parameters, Update
@@ -108,9 +109,8 @@ class LBFGS(Optimizer):
             if here.loss == math.inf or here.largest <= options["tolerance_grad"]:
                 break
             start, direction = self._joined(self._parameters), memory.direction(here.gradient)
-            compute([value_of(start), value_of(direction)])
             sums = [(here.gradient * direction).sum(), direction.abs().max(), direction.abs().sum()]
-            slope, reach, length = stack(sums).tolist()
+            slope, reach, length = read_numbers(sums, keeping=[start, direction])
             step = options["lr"] * (1 if memory.iterations else min(1, 1 / length))
             memory.iterations += 1
             if not (slope <= -tolerance and step * reach < math.inf):
@@ -153,14 +153,12 @@ class LBFGS(Optimizer):
             raise TypeError(f"the closure must return the loss, not a {type(loss).__name__}")
         if not self._gradients():
             raise MushinError("the closure left no gradient on any parameter: call `backward` on the loss")
-        parts = [
-            each.grad if isinstance(each, Variable) else each.at[...].set(0) for each in self._parameters
-        ]
-        compute([value_of(gradient := self._joined(parts))])
+        parts = [each.grad if isinstance(each, Variable) else zeros_like(each) for each in self._parameters]
+        gradient = self._joined(parts)
         if not gradient.size:
             return Trial(step, float(loss), 0.0, gradient, 0.0)
         along = gradient if direction is None else direction
-        largest, slope = stack([gradient.abs().max(), (gradient * along).sum()]).tolist()
+        largest, slope = read_numbers([gradient.abs().max(), (gradient * along).sum()], keeping=[gradient])
         is_finite = math.isfinite(number := float(loss)) and math.isfinite(largest)
         return Trial(step, number if is_finite else math.inf, slope, gradient, largest)
 

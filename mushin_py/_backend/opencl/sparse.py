@@ -167,6 +167,8 @@ def _print_sums(call: Invocation, buffers: Sequence[Allocation], target: Target)
 
     def summed(count: int, lanes: int) -> str:
         own = parts | {"U": count, "N": lanes, "T": MEMORY[dtype], "load": "*", "store": "*to = total[0]"}
+        # One element takes far less time than a row.
+        own["ahead"] = _AHEAD if lanes > 1 else 5 * _AHEAD
         if lanes > 1:
             load, store = (printer.helper(template, dtype) for template in (vectors.LOAD, vectors.STORE))
             stored = (
