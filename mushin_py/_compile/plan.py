@@ -27,7 +27,7 @@ from mushin_py._dtypes import DType
 from mushin_py._graph.function import Equation, Function
 from mushin_py._graph.primitive import DATA, Processor
 from mushin_py._graph.sizes import Shape, varies
-from mushin_py._ops.core import Routine
+from mushin_py._ops.core import BadMatrix, Routine
 
 #: How many rounds a `while_loop` inside another loop is taken to have.
 _LIKELY_ROUNDS = 8
@@ -135,8 +135,13 @@ def plan_from(
         for at, (kind, sources, _, _, text) in enumerate(instructions)
         if kind == "check"
     }
+    # Unlike a check, a reshape shares the buffer of its source. That saves a copy of a matrix's factors.
+    of_matrices = {at: fault for at, (fault, text) in checks.items() if isinstance(text, BadMatrix)}
+    for at in of_matrices:
+        _, sources, shape, dtype, _ = instructions[at]
+        instructions[at] = "reshape", sources[:1], shape, dtype, None
     lowering = Lowering(instructions, target)
-    purposes = _lower(lowering, outputs, effects, options.unfused_size)
+    purposes = _lower(lowering, (*outputs, *of_matrices.values()), effects, options.unfused_size)
     kept = [
         Kept(old, lowering.dense(new).buffer, None)
         for old, new in zip(function.outputs, outputs, strict=True)

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Literal, overload
+from typing import Literal, TypeAlias, overload
 
 from mushin_py._composite.linalg import factorisations
 from mushin_py._composite.linalg.matrices import transposed
 from mushin_py._shapes import linalg as shapes
-from mushin_py._tensor import AnyConstant, AnyTensor, Array, HasKind, Kind
+from mushin_py._tensor import AnyConstant, AnyTensor, AnyVariable, Array, HasKind, Kind
 from mushin_py.linalg._operands import Matrices
 from mushin_py.linalg._results import EighResult, QRResult, SVDResult
+
+Mode: TypeAlias = Literal["reduced", "complete"]
 
 
 @overload
 def cholesky(a: HasKind[Kind], *, upper: bool = False) -> Kind: ...
 @overload
 def cholesky(a: Array, *, upper: bool = False) -> AnyConstant: ...
-def cholesky(a: object, *, upper: bool = False) -> AnyTensor:
+def cholesky(a: object, *, upper: bool = False) -> object:
     """The lower triangular `L` with `L @ L.T == a`, or with `upper` its transpose.
 
     Only that triangle of `a` is read, and the gradient is symmetric. If `a` is not positive definite, that
@@ -29,14 +31,16 @@ def cholesky(a: object, *, upper: bool = False) -> AnyTensor:
 
 
 @overload
-def qr(a: HasKind[Kind], mode: Literal["reduced", "complete"] = ...) -> QRResult[Kind, Kind]: ...
+def qr(a: AnyVariable, mode: Mode = ...) -> QRResult[AnyVariable, AnyVariable]: ...
 @overload
-def qr(a: Array, mode: Literal["reduced", "complete"] = ...) -> QRResult[AnyConstant, AnyConstant]: ...
+def qr(a: AnyConstant | Array, mode: Mode = ...) -> QRResult[AnyConstant, AnyConstant]: ...
+@overload
+def qr(a: AnyTensor, mode: Mode = ...) -> QRResult[AnyTensor, AnyTensor]: ...
 @overload
 def qr(a: HasKind[Kind], mode: Literal["r"]) -> Kind: ...
 @overload
 def qr(a: Array, mode: Literal["r"]) -> AnyConstant: ...
-def qr(a: object, mode: str = "reduced") -> QRResult[AnyTensor, AnyTensor] | AnyTensor:
+def qr(a: object, mode: str = "reduced") -> object:
     """`Q @ R == a` for `[..., M, N]`: `min(M, N)` orthonormal columns, and an upper triangle.
 
     With `mode="complete"`, `Q` is square. `mode="r"` gives `R` alone. Signs are NumPy's. Derivatives need the
@@ -58,9 +62,11 @@ def _eigenpairs(name: str, a: object, triangle: str, has_vectors: bool) -> list[
 
 
 @overload
-def eigh(a: HasKind[Kind], UPLO: Literal["L", "U"] = "L") -> EighResult[Kind, Kind]: ...
+def eigh(a: AnyVariable, UPLO: Literal["L", "U"] = "L") -> EighResult[AnyVariable, AnyVariable]: ...
 @overload
-def eigh(a: Array, UPLO: Literal["L", "U"] = "L") -> EighResult[AnyConstant, AnyConstant]: ...
+def eigh(a: AnyConstant | Array, UPLO: Literal["L", "U"] = "L") -> EighResult[AnyConstant, AnyConstant]: ...
+@overload
+def eigh(a: AnyTensor, UPLO: Literal["L", "U"] = "L") -> EighResult[AnyTensor, AnyTensor]: ...
 def eigh(a: object, UPLO: str = "L") -> EighResult[AnyTensor, AnyTensor]:
     """The eigenvalues of each symmetric `[..., N, N]` in ascending order, and its eigenvectors as columns.
 
@@ -74,20 +80,26 @@ def eigh(a: object, UPLO: str = "L") -> EighResult[AnyTensor, AnyTensor]:
 def eigvalsh(a: HasKind[Kind], UPLO: Literal["L", "U"] = "L") -> Kind: ...
 @overload
 def eigvalsh(a: Array, UPLO: Literal["L", "U"] = "L") -> AnyConstant: ...
-def eigvalsh(a: object, UPLO: str = "L") -> AnyTensor:
+def eigvalsh(a: object, UPLO: str = "L") -> object:
     """The eigenvalues of `eigh` alone."""
     return _eigenpairs("eigvalsh", a, UPLO, has_vectors=False)[0]
 
 
-# fmt: off
 @overload
 def svd(
-    a: HasKind[Kind], full_matrices: bool = True, compute_uv: Literal[True] = True, hermitian: bool = False
-) -> SVDResult[Kind, Kind, Kind]: ...
+    a: AnyVariable, full_matrices: bool = True, compute_uv: Literal[True] = True, hermitian: bool = False
+) -> SVDResult[AnyVariable, AnyVariable, AnyVariable]: ...
 @overload
 def svd(
-    a: Array, full_matrices: bool = True, compute_uv: Literal[True] = True, hermitian: bool = False
+    a: AnyConstant | Array,
+    full_matrices: bool = True,
+    compute_uv: Literal[True] = True,
+    hermitian: bool = False,
 ) -> SVDResult[AnyConstant, AnyConstant, AnyConstant]: ...
+@overload
+def svd(
+    a: AnyTensor, full_matrices: bool = True, compute_uv: Literal[True] = True, hermitian: bool = False
+) -> SVDResult[AnyTensor, AnyTensor, AnyTensor]: ...
 @overload
 def svd(
     a: HasKind[Kind], full_matrices: bool = True, *, compute_uv: Literal[False], hermitian: bool = False
@@ -96,10 +108,7 @@ def svd(
 def svd(
     a: Array, full_matrices: bool = True, *, compute_uv: Literal[False], hermitian: bool = False
 ) -> AnyConstant: ...
-# fmt: on
-def svd(
-    a: object, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
-) -> SVDResult[AnyTensor, AnyTensor, AnyTensor] | AnyTensor:
+def svd(a: object, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> object:
     """`U`, `S` and `Vh` of each `[..., M, N]`, with `min(M, N)` singular values in descending order.
 
     `U` and `Vh` are square. With `full_matrices=False` they have a vector for each value, and
@@ -123,6 +132,6 @@ def _singular_values(name: str, a: object) -> AnyTensor:
 def svdvals(a: HasKind[Kind]) -> Kind: ...
 @overload
 def svdvals(a: Array) -> AnyConstant: ...
-def svdvals(a: object) -> AnyTensor:
+def svdvals(a: object) -> object:
     """The singular values of `svd` alone."""
     return _singular_values("svdvals", a)

@@ -32,7 +32,7 @@ def _truncated(a: Value, given: Cutoff) -> Truncated:
 def pinv(a: HasKind[Kind], rcond: Cutoff = None, hermitian: bool = False, *, rtol: Cutoff = None) -> Kind: ...
 @overload
 def pinv(a: Array, rcond: Cutoff = None, hermitian: bool = False, *, rtol: Cutoff = None) -> AnyConstant: ...
-def pinv(a: object, rcond: Cutoff = None, hermitian: bool = False, *, rtol: Cutoff = None) -> AnyTensor:
+def pinv(a: object, rcond: Cutoff = None, hermitian: bool = False, *, rtol: Cutoff = None) -> object:
     """The pseudo-inverse `[..., N, M]` of each `[..., M, N]`.
 
     Singular values up to `rcond` times the largest count as zero: by default `max(M, N)` times the type's

@@ -7,6 +7,7 @@ import numpy.typing as npt
 class OptimizeResult:
     x: npt.NDArray[np.float64]
     jac: npt.NDArray[np.float64]
+    fun: float
     nit: int
     success: bool
     message: str
@@ -14,6 +15,7 @@ class OptimizeResult:
 def minimize(
     fun: Callable[..., Any],
     x0: npt.ArrayLike,
+    args: tuple[Any, ...] = ...,
     *,
     method: str = ...,
     jac: bool = ...,

@@ -42,7 +42,8 @@ def select(dtypes, where, whole, rows=TABLE):
 
 
 def has_derivative(case):
-    return bool(case.data) and case.row.node != "" and case.expect(case.arrays()).dtype.kind == "f"
+    is_function = is_repeatable(case) and bool(case.data) and case.row.node != ""
+    return is_function and case.expect(case.arrays()).dtype.kind == "f"
 
 
 def is_repeatable(case):

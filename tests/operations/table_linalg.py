@@ -59,10 +59,9 @@ def exponential(x):
     return scipy.linalg.expm(x) if x.size else x.astype(float)
 
 
-def row(call, samples, reference=None, prepare=spread, exact=(), exported=False, **options):
-    return Row(
-        f"mu.linalg.{call}", samples, reference, prepare=prepare, exact=exact, exported=exported, **options
-    )
+def row(call, samples, reference=None, prepare=spread, **options):
+    options = {"exact": (), "exported": False, **options}
+    return Row(f"mu.linalg.{call}", samples, reference, prepare=prepare, **options)
 
 
 ROWS = [

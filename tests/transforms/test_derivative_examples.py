@@ -34,3 +34,10 @@ def test_the_fit_is_within_three_standard_errors(printed):
 def test_the_custom_operations_recover_their_parameters(printed):
     found = re.findall(r"(?:decay|frequency) = (\S+)", printed("custom_operation.py"))
     assert list(map(float, found)) == pytest.approx([0.8, 1.5], abs=1e-3)
+
+
+def test_the_gaussian_process_agrees_with_scikit_learn(printed):
+    text = printed("gaussian_process.py")
+    ours, theirs = map(float, re.search(r"likelihood: (\S+), and scikit-learn's: (\S+)", text).groups())
+    assert ours == pytest.approx(theirs, abs=1e-5)
+    assert float(re.search(r"means and deviations: (\S+)", text)[1]) < 1e-4

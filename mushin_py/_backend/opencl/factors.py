@@ -5,9 +5,9 @@
 CHOLESKY = """
 copy_block_$S(work, stride, $matrix + task * n * n, 1, n, n, n, (n + $W - 1) & -$W, 1);
 SYNC;
-STEP(start, 0, n, 16) {
+ROUNDS(start, 0, n, 16) {
 const long end = LESSER(start + 16, n), span = (start + 16) & -(start + 16), first = start + 16 - span;
-FOR(i, start, end) {
+ROUNDS(i, start, end, 1) {
 __global $S *row = work + i * stride;
 $S pivot = row[i];
 FOR(k, start, i) pivot -= work[k * stride + i] * work[k * stride + i];
@@ -30,46 +30,58 @@ SYNC;
 copy_block_$S($factor + task * n * n, n, work, 1, stride, n, n, n, -1);
 """
 
-# With partial pivoting, for m >= n. Sizes are compared by their bits, which makes NaN the largest. A column
-# of zeros is passed over.
+# With partial pivoting, for m >= n. Each panel of 16 columns is copied out, to lie along memory. Sizes are
+# compared by their bits, which makes NaN the largest. A column of zeros is passed over.
 LU = """
 __global long *order = $order + task * m;
+__global $S *panel = work + m * stride;
 $S sign = 1;
 copy_block_$S(work, stride, $matrix + task * m * n, n, 1, m, n, (n + $W - 1) & -$W, 0);
 EACH(i, 0, m) order[i] = i;
 SYNC;
-STEP(start, 0, n, 16) {
+ROUNDS(start, 0, n, 16) {
 const long end = LESSER(start + 16, n), span = (start + 16) & -(start + 16), first = start + 16 - span;
-FOR(k, start, end) {
+const long height = m - start, width = end - start;
+__global $S *corner = work + start * stride + start;
+copy_block_$S(panel, panel_stride, corner, 1, stride, width, height, (height + $W - 1) & -$W, 0);
+SYNC;
+ROUNDS(k, 0, width, 1) {
+__global $S *column = panel + k * panel_stride;
 long best = k;
 $bits largest = 0;
-FOR(i, k, m) {
-const $bits size = as_$bits(work[i * stride + k]) << 1;
+FOR(i, k, height) {
+const $bits size = as_$bits(column[i]) << 1;
 best = size > largest ? i : best, largest = size > largest ? size : largest;
 }
-__global $S *top = work + k * stride, *chosen = work + best * stride;
-const $S pivot = largest ? chosen[k] : 1;
+const $S pivot = largest ? column[best] : 1;
 sign = best == k ? sign : -sign;
 SYNC;
-ACROSS(j, 0, n, $W) {
-const $V kept = $at(top + j);
-$at(top + j) = $at(chosen + j), $at(chosen + j) = kept;
+ACROSS(j, 0, best == k ? 0 : n, $W) {
+__global $S *top = work + (start + k) * stride + j, *chosen = work + (start + best) * stride + j;
+const $V kept = $at(top);
+$at(top) = $at(chosen), $at(chosen) = kept;
+}
+EACH(j, 0, width) {
+const $S kept = panel[j * panel_stride + k];
+panel[j * panel_stride + k] = panel[j * panel_stride + best], panel[j * panel_stride + best] = kept;
 }
 if (MEMBER == 0) {
-const long kept = order[k];
-order[k] = order[best], order[best] = kept;
+const long kept = order[start + k];
+order[start + k] = order[start + best], order[start + best] = kept;
 }
 SYNC;
-EACH(i, k + 1, m) {
-__global $S *row = work + i * stride;
-const $S factor = row[k] / pivot;
-ALONG(j, k, end, $W) {
-const $V x = $at(row + j), past = $lanes - ($S)(k - j);
-$at(row + j) = past > 0 ? x - factor * $at(top + j) : past == 0 ? ($V)factor : x;
+ACROSS(i, k + 1, height, $W) {
+const $V factor = $at(column + i) / pivot, past = $lanes - ($S)(k - i);
+$at(column + i) = past > 0 ? factor : $at(column + i);
+FOR(j, k + 1, width) {
+__global $S *later = panel + j * panel_stride;
+$at(later + i) = past > 0 ? $at(later + i) - factor * later[k] : $at(later + i);
 }
 }
 SYNC;
 }
+copy_block_$S(corner, stride, panel, 1, panel_stride, height, width, width, 0);
+SYNC;
 const long columns = LESSER(span, n - end);
 __global $S *right = work + first * stride + end, *below = work + end * stride;
 substitute_$S(right, stride, columns, work + first * stride + first, stride, 1, columns ? span : 0, true);
@@ -102,9 +114,9 @@ __global $S *spare = p + stride, *r = $r + task * r_rows * n;
 copy_block_$S(work, stride, $matrix + task * m * n, n, 1, m, n, (n + $W - 1) & -$W, 0);
 fill_block_$S(reflections, stride, m, count, 0);
 SYNC;
-STEP(start, 0, count, 32) {
+ROUNDS(start, 0, count, 32) {
 const long end = LESSER(start + 32, count), right = LESSER(start + 32, n);
-FOR(k, start, end) {
+ROUNDS(k, start, end, 1) {
 const ${S}2 found = householder_$S(v, work + k, stride, k, m, reflections + k, stride);
 combine_rows_$S(p, found.y, v, work, stride, k, m, k + 1, right);
 EACH(i, k, m) {

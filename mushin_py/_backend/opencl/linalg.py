@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mushin_py._backend.opencl import factors, spectra
+from mushin_py._backend.opencl import factors, small_matrices, spectra
 from mushin_py._backend.opencl.launch import MEMORY, Launch, RoutinePrinter
-from mushin_py._backend.opencl.matrix_blocks import blocks_for
+from mushin_py._backend.opencl.matrix_blocks import blocks_for, with_parts
 from mushin_py._backend.opencl.printer import Printer, fill
 from mushin_py._backend.opencl.rows import row_by_row
 from mushin_py._backend.opencl.teams import print_team
@@ -23,10 +23,18 @@ _BY_TEAMS = {
     "eigh": ("matrix failed values vectors", spectra.spectrum("eigh", NOTED_SWEEPS)),
     "svd": ("matrix failed values u vh", spectra.spectrum("svd", NOTED_SWEEPS)),
 }
+_BY_TEAMS |= {
+    f"{name}_of_small": (_BY_TEAMS[name][0], with_parts(small_matrices.RUN, each_vector=body))
+    for name, body in (
+        ("cholesky", small_matrices.CHOLESKY),
+        ("lu", small_matrices.LU),
+        ("solve_triangular", small_matrices.SOLVE_TRIANGULAR),
+    )
+}
 
 
 def _print_factorisation(call: Invocation, buffers: Sequence[Allocation], target: Target) -> Launch:
-    functions = blocks_for(target) | spectra.functions_for(target.cpu)
+    functions = blocks_for(target) | spectra.functions_for(target.cpu) | small_matrices.FUNCTIONS
     return print_team(call, buffers, target, *_BY_TEAMS[call.parameter.name], functions)
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from string import Template
 
+from mushin_py._backend.opencl import vectors
 from mushin_py._compile.target import Target
 
 # Rows of `length` elements, of which the first `columns` are read and the rest are zero. A `side` of 1 keeps
@@ -25,22 +26,29 @@ target[i * target_row + j] = j < columns && side * (j - i) >= 0 ? source[i * sou
 }
 """
 
-# A transposed source goes by squares, so that each of its cache lines is fetched once.
+# A transposed source goes by squares, which are turned in registers.
 _COPY_ON_CPU = """
-const long band = step == 1 ? 1 : 16;
-STEP(top, 0, rows, band) STEP(j, 0, length, $W) FOR(i, top, LESSER(top + band, rows)) {
+const long band = step == 1 ? 1 : $W;
+STEP(top, 0, rows, band) STEP(j, 0, length, $W) {
+const bool is_inside = side == 0 || (side > 0 ? j >= top + $W : j + $W <= top);
+if (step > 1 && source_row == 1 && is_inside && top + $W <= rows && j + $W <= columns) {
+$V a[$W], b[$W];
+FOR(at, 0, $W) a[at] = $at(source + top + (j + at) * step), fetch_early(source + top + (j + at + $W) * step);
+$transpose
+FOR(at, 0, $W) $at(target + (top + at) * target_row + j) = a[at];
+continue;
+}
+FOR(i, top, LESSER(top + band, rows)) {
 const long low = side > 0 ? i - j : 0, high = (side < 0 && i < columns ? i + 1 : columns) - j;
 __global $S *to = target + i * target_row + j;
 __global const $S *from = source + i * source_row + j * step;
-if (low <= 0 && high >= $W) {
-$at(to) = step == 1 ? $at(from) : ($V)($spaced);
-} else if (j + $W <= length) {
-$at(to) = ($V)0;
-_Pragma("clang loop vectorize(disable)")
+if (step == 1 && low <= 0 && high >= $W) {
+$at(to) = $at(from);
+continue;
+}
+if (j + $W <= length) $at(to) = ($V)0;
+else FOR(lane, 0, length - j) to[lane] = 0;
 FOR(lane, low > 0 ? low : 0, LESSER(high, $W)) to[lane] = from[lane * step];
-} else {
-_Pragma("clang loop vectorize(disable)")
-FOR(lane, 0, length - j) to[lane] = lane >= low && lane < high ? from[lane * step] : 0;
 }
 }
 """
@@ -91,8 +99,7 @@ const long height = upper ? LESSER(rows, column + $P * $W) : rows;
 STEP(row, 0, height, $ROWS) {
 $start
 const $V *from = packed;
-_Pragma("nounroll")
-for (long k = terms, at = done * a_step; k > 0; --k, at += a_step, from += $P) {
+PLAINLY for (long k = terms, at = done * a_step; k > 0; --k, at += a_step, from += $P) {
 $multiply
 }
 $finish
@@ -100,14 +107,14 @@ $finish
 }
 """
 
-_TILE_ROWS, _DEPTH = 6, 64
+_TILE_ROWS, _DEPTH = 6, 128
 
 # x = inverse(l) @ x, for a lower triangle. Each block of rows updates as many later ones as it would if the
 # triangle were halved again and again, so nearly all the work is in large products.
 _SUBSTITUTE = """void substitute_$S(
 __global $S *x, long x_row, long columns, __global const $S *l, long l_row, long l_step, long n, bool unit
 ) {
-STEP(start, 0, n, 16) {
+ROUNDS(start, 0, n, 16) {
 const long end = LESSER(start + 16, n), span = (start + 16) & -(start + 16), first = start + 16 - span;
 ACROSS(j, 0, columns, $W) FOR(i, start, end) {
 $V rest = $at(x + i * x_row + j);
@@ -155,7 +162,6 @@ SYNC;
 ACROSS(j, first, end, $W) {
 $at(v + j) = is_done ? ($V)0 : $lanes == ($S)(first - j) ? ($V)1 : $at(v + j) / size / (alpha - beta);
 }
-SYNC;
 EACH(i, first, end) column[i * stride] = v[i];
 SYNC;
 return is_done ? (${S}2)(head, 0) : (${S}2)(beta * size, (beta - alpha) / beta);
@@ -172,8 +178,7 @@ const long end = LESSER(start + 256, bottom);
 __global const $S *from = a + start * stride + j;
 $V sum0 = 0, sum1 = 0, sum2 = 0, sum3 = 0;
 long i = start;
-_Pragma("nounroll")
-for (; i + 4 <= end; i += 4, from += 4 * stride) {
+PLAINLY for (; i + 4 <= end; i += 4, from += 4 * stride) {
 sum0 += v[i] * $at(from), sum1 += v[i + 1] * $at(from + stride);
 sum2 += v[i + 2] * $at(from + 2 * stride), sum3 += v[i + 3] * $at(from + 3 * stride);
 }
@@ -183,26 +188,37 @@ $at(p + j) += tau * (sum0 + sum1 + (sum2 + sum3));
 SYNC;
 }"""
 
-# a = H a, or H' a, where H = I - V T V' is the product of the reflections in `count` columns of v. The
-# inverse of T is the upper triangle of V' V with half its diagonal.
+# a = H a, or H' a, where H is the product of the reflections in `count` columns of v.
 _REFLECT = """void reflect_$S(
 __global $S *a, long a_row, long rows, long columns, __global const $S *v, long v_row, long count,
 bool transposed, __global $S *spare
 ) {
+$loops
+SYNC;
+}"""
+
+_REFLECT_ON_GPU = """
+EACH(j, 0, columns) FOR(done, 0, count) {
+const long k = transposed ? done : count - 1 - done;
+$S along = 0, square = 0;
+FOR(i, k, rows) along += v[i * v_row + k] * a[i * a_row + j], square += v[i * v_row + k] * v[i * v_row + k];
+along = square == 0 ? 0 : 2 * along / square;
+FOR(i, k, rows) a[i * a_row + j] -= along * v[i * v_row + k];
+}
+"""
+
+# H = I - V T V', and the inverse of T is the upper triangle of V' V with half its diagonal.
+_REFLECT_ON_CPU = """
 __global $S *gram = spare, *y = spare + 32 * 32;
 fill_block_$S(gram, 32, count, count, 0);
 fill_block_$S(y, a_row, count, columns, 0);
-SYNC;
 subtract_product_$S(gram, 32, v, 1, v_row, v, v_row, count, count, rows, false);
 subtract_product_$S(y, a_row, v, 1, v_row, a, a_row, count, columns, rows, false);
-SYNC;
 EACH(k, 0, count) gram[33 * k] = gram[33 * k] == 0 ? -1 : gram[33 * k] / 2;
-SYNC;
 const long first = transposed ? 0 : count - 1, way = transposed ? 1 : -1;
 substitute_$S(y + first * a_row, way * a_row, columns, gram + 33 * first, way * 32, way, count, false);
 subtract_product_$S(a, a_row, v, v_row, 1, y, a_row, rows, columns, count, false);
-SYNC;
-}"""
+"""
 
 # The first columns of the product of `count` reflections.
 _ORTHOGONAL = """void orthogonal_$S(
@@ -211,7 +227,9 @@ __global $S *spare
 ) {
 fill_block_$S(q, q_row, rows, columns, 1);
 SYNC;
-for (long k = (LESSER(count, columns) - 1) & -32; k >= 0; k -= 32) {
+const long needed = LESSER(count, columns), last = needed ? (needed - 1) & -32 : 0;
+ROUNDS(done, 0, needed, 32) {
+const long k = last - done;
 reflect_$S(
 q + k * q_row + k, q_row, rows - k, columns - k, v + k * v_row + k, v_row, LESSER(count - k, 32), false, spare
 );
@@ -246,14 +264,15 @@ def blocks_for(target: Target) -> dict[str, str]:
     # AVX-512 has twice as many registers.
     parts = target.lanes // 4
     tiles = with_parts(_PRODUCT_ON_CPU, DEPTH=_DEPTH, PARTS=parts, strips=_strips(parts) + _strips(1))
+    copying = with_parts(_COPY_ON_CPU, transpose=with_parts(vectors.TRANSPOSE, T="$V", N="$W"))
     return {
-        "copy_block": with_parts(_COPY, loops=_COPY_ON_CPU if target.cpu else _COPY_ON_GPU),
+        "copy_block": with_parts(_COPY, loops=copying if target.cpu else _COPY_ON_GPU),
         "fill_block": _FILL,
         "subtract_product": with_parts(_SUBTRACT_PRODUCT, loops=tiles if target.cpu else _PRODUCT_ON_GPU),
         "substitute": _SUBSTITUTE,
         "dot": _DOT,
         "householder": _HOUSEHOLDER,
         "combine_rows": _COMBINE,
-        "reflect": _REFLECT,
+        "reflect": with_parts(_REFLECT, loops=_REFLECT_ON_CPU if target.cpu else _REFLECT_ON_GPU),
         "orthogonal": _ORTHOGONAL,
     }

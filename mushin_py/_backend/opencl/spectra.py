@@ -140,12 +140,12 @@ SYNC;
 """
 
 _TRIDIAGONALIZE = """
-FOR(k, 0, n - 1) {
+ROUNDS(k, 0, n, 1) {
 const ${S}2 found = householder_$S(v, work + k * stride, 1, k + 1, n, left + k, stride);
 combine_rows_$S(p, found.y, v, work, stride, k + 1, n, k + 1, n);
 const $S along = found.y / 2 * dot_$S(p, v, k + 1, n);
 ACROSS(j, k + 1, n, $W) $at(u + j) = $lanes > ($S)(k - j) ? $at(p + j) - along * $at(v + j) : ($V)0;
-if (MEMBER == 0) e[k] = found.x;
+if (MEMBER == 0) d[k] = work[k * stride + k], e[k] = found.x;
 SYNC;
 FOR(i, k + 1, n) {
 const $S own_v = v[i], own_u = u[i];
@@ -153,8 +153,6 @@ ACROSS(j, k + 1, n, $W) $at(work + i * stride + j) -= own_v * $at(u + j) + own_u
 }
 SYNC;
 }
-EACH(k, 0, n) d[k] = work[k * stride + k];
-SYNC;
 basis_$S(left, work, stride, shown, spare);
 """
 
@@ -189,7 +187,7 @@ SYNC;
 
 # The first row alone decides the reflection from the right, so one pass applies both to the other rows.
 _BIDIAGONALIZE = """
-FOR(k, 0, n - 1) {
+ROUNDS(k, 0, n, 1) {
 __global $S *top = work + k * stride;
 const ${S}2 down = householder_$S(v, work + k, stride, k, n, left + k, stride);
 combine_rows_$S(p, down.y, v, work, stride, k, n, k + 1, n);
@@ -205,9 +203,7 @@ ALONG(j, k + 1, n, $W) $at(row + j) -= own * $at(p + j) + along * $at(u + j);
 }
 SYNC;
 }
-if (MEMBER == 0) d[n - 1] = work[(n - 1) * (stride + 1)];
-SYNC;
-FOR(side, 0, 2) basis_$S(side ? right : left, work, stride, shown, spare);
+ROUNDS(side, 0, 2, 1) basis_$S(side ? right : left, work, stride, shown, spare);
 """
 
 # A zero on the diagonal splits the matrix, once its neighbour is rotated away. Otherwise the shift is the

@@ -1,8 +1,11 @@
 """Kernels in which a team works on one matrix at a time, written once for CPUs and GPUs.
 
 On a GPU the team is a work-group, whose members share out the loops `EACH` and `ACROSS`, and meet at `SYNC`.
-All go through each `FOR`, and no `SYNC` is under a condition. On a CPU it is one work-item, and `ACROSS` goes
-by whole vectors, from the one that holds the first column. So rows of a workspace are padded, with zeros.
+All go through every other loop. Of those only `ROUNDS` may hold a `SYNC`, and it runs at least once: PoCL
+copies all the code after each barrier that might be skipped.
+
+On a CPU the team is one work-item. `ACROSS` and `ALONG` go by whole vectors, from the one that holds the
+first column. So the rows of a workspace are padded, with zeros.
 
 `$S` is a scalar, `$V` a vector of `$W` of them, `$at(p)` the vector at `p`, and `$lanes` numbers its lanes.
 """
@@ -18,9 +21,12 @@ from mushin_py._backend.opencl.printer import Printer, fill
 from mushin_py._compile.stage import Allocation, Invocation
 from mushin_py._compile.target import Target
 from mushin_py._dtypes import DType, float32
-from mushin_py._graph.sizes import estimate
+from mushin_py._graph.sizes import deferred, estimate
 
-_LOOPS = """#define STEP(i, from, to, by) _Pragma("nounroll") for (long i = (from); i < (to); i += (by))
+# A compiler that unrolled or vectorised these loops would only take longer.
+_LOOPS = """#define PLAINLY _Pragma("clang loop vectorize(disable) interleave(disable) unroll(disable)")
+#define ROUNDS(i, from, to, by) PLAINLY for (long i = (from), more = 1; more; i += (by), more = i < (to))
+#define STEP(i, from, to, by) PLAINLY for (long i = (from) + OWN_ZERO; i < (to); i += (by))
 #define FOR(i, from, to) STEP(i, from, to, 1)
 #define EACH(i, from, to) STEP(i, (from) + MEMBER, to, MEMBERS)
 #define ALONG(j, from, to, width) STEP(j, (from) & -width, to, width)
@@ -29,11 +35,14 @@ _LOOPS = """#define STEP(i, from, to, by) _Pragma("nounroll") for (long i = (fro
 
 _TEAM_OF_CPU = """#define WORKER item
 #define MEMBER 0
+#define OWN_ZERO 0
 #define MEMBERS 1
 #define SYNC"""
 
+# PoCL adds barriers to each loop that it knows all members to go through alike, which is slow to compile.
 _TEAM_OF_GPU = """#define WORKER (long)get_group_id(0)
 #define MEMBER (long)get_local_id(0)
+#define OWN_ZERO (MEMBER >> 20)
 #define MEMBERS (long)get_local_size(0)
 #define SYNC barrier(CLK_GLOBAL_MEM_FENCE)"""
 
@@ -42,7 +51,7 @@ _VECTOR = "typedef $V part_of_${S}_row __attribute__((aligned(sizeof($S))));"
 _TASKS = """
 __global $S *const work = $workspace + WORKER * room;
 const long first_task = tasks * WORKER / workers, last_task = tasks * (WORKER + 1) / workers;
-FOR(task, first_task, last_task) {
+ROUNDS(task, first_task, last_task, 1) {
 $body
 SYNC;
 }
@@ -88,6 +97,7 @@ def print_team(
     Each of the `functions` that it comes to call is defined. One may only call those before it.
     """
     printer, sizes = Printer.for_routine(buffers, target.lanes), dict(call.parameter.sizes)
+    sizes["workers"] = deferred(min, sizes["workers"], sizes["tasks"])
     words = _words(buffers[call.operands[0]].dtype, target)
     for name, buffer in zip([*names.split(), "workspace"], (*call.operands, *call.results), strict=True):
         words[name] = printer.pointer(buffer, written=buffer in call.results)

@@ -27,6 +27,8 @@ NOTED_SWEEPS = 32
 _PANEL = 32
 #: Fewer multiplications than this are not worth waking another core for.
 _WORK_TO_SHARE = 100_000
+#: On a CPU, matrices with no longer side than this have a lane each, and so many make a task.
+_SMALL, _RUN = 16, 16
 #: How many columns of a right-hand side a team solves for.
 _CHUNK = 64
 
@@ -46,8 +48,13 @@ def _run(
     **sizes: int,
 ) -> list[Value]:
     """Each matrix makes `parts` tasks, and each team has `room` elements to work in."""
-    tasks = math.prod(operands[0].shape[:-2]) * parts
-    is_brief = estimate(tasks) * estimate(room) * estimate(sizes["n"]) < _WORK_TO_SHARE
+    matrices, n, columns = math.prod(operands[0].shape[:-2]), sizes["n"], operands[-1].shape[-1]
+    tasks = matrices * parts
+    is_small = not varies((n, columns)) and operands[0].shape[-2] == n and max(n, columns) <= _SMALL
+    if processor.cpu and is_small and name in ("cholesky", "lu", "solve_triangular"):
+        name, tasks, room = f"{name}_of_small", (matrices + _RUN - 1) // _RUN, _RUN * (n * (n + columns) + 1)
+        sizes |= {"matrices": matrices, "run": _RUN}
+    is_brief = estimate(tasks) * estimate(room) * estimate(n) < _WORK_TO_SHARE
     most = (1 if is_brief else 4 * processor.cores) if processor.cpu else 16 * processor.cores
     workers = min(estimate(tasks), most)
     sizes |= {"tasks": tasks, "workers": workers, "room": room}
@@ -116,7 +123,8 @@ def lu_factors(processor: Processor, a: Value) -> list[Value]:
     m, n = a.shape[-2:]
     if not (half := _half(processor, a)):
         results = [(a.shape, a.dtype), (a.shape[:-1], int64), (a.shape[:-2], a.dtype)]
-        return _run("lu", processor, (a,), results, m * _stride(n), m=m, n=n, stride=_stride(n))
+        sizes = {"m": m, "n": n, "stride": _stride(n), "panel_stride": _stride(m)}
+        return _run("lu", processor, (a,), results, m * _stride(n) + 16 * _stride(m), **sizes)
     left, order, sign = lu_factors(processor, columns_of(a, 0, half))
     right, corner, below = (
         take_rows(columns_of(a, half, n), order),

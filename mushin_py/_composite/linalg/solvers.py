@@ -45,7 +45,7 @@ lu = _LU("lu")
 
 
 class Solver(Primitive):
-    """Its inputs are `b`, `a` and the factors of `a`. Each has all batch axes, and only `b` has them whole."""
+    """Its inputs are `b`, `a` and the factors of `a`. All have each batch axis, and `b` has it whole."""
 
     transposes = True
     costly = True

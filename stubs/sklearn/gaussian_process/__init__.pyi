@@ -1,0 +1,13 @@
+from typing import Literal, Self
+
+import numpy as np
+import numpy.typing as npt
+from sklearn.gaussian_process.kernels import Kernel
+
+class GaussianProcessRegressor:
+    def __init__(self, kernel: Kernel) -> None: ...
+    def fit(self, X: npt.ArrayLike, y: npt.ArrayLike) -> Self: ...
+    def log_marginal_likelihood(self) -> float: ...
+    def predict(
+        self, X: npt.ArrayLike, return_std: Literal[True]
+    ) -> tuple[npt.NDArray[np.float64], npt.NDArray[np.float64]]: ...
