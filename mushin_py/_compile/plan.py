@@ -112,7 +112,7 @@ def make_plan(function: Function, target: Target, options: Options, show: Show |
 def to_core(function: Function, target: Target, show: Show | None = None) -> Rewrite:
     """The passes from a Function to a Function."""
     decomposed = decompose(function, Processor(target.cpu, target.cores))
-    if apart := split(decomposed.function):
+    if apart := split(decomposed.function, target.cpu):
         decomposed = decomposed.then(apart)
     widened = decomposed.then(widen(decomposed.function))
     simplified = widened.then(simplify(widened.function))

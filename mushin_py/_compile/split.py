@@ -6,22 +6,26 @@ a last axis of length 2.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from mushin_py._compile.decompose import Rewrite
-from mushin_py._dtypes import DType, boolean, int32
+from mushin_py._dtypes import DType, boolean, float32, int32
 from mushin_py._graph.function import Equation, Function, functions_in, with_functions
 from mushin_py._graph.primitive import LITERAL, RESULT, SCALAR, JointPrimitive, Primitive
-from mushin_py._graph.sizes import Shape
+from mushin_py._graph.sizes import Shape, estimate
 from mushin_py._ops import elementwise as each
 from mushin_py._ops.complex import refusal
-from mushin_py._ops.core import REDUCE, VIEW, Routine, along
+from mushin_py._ops.core import REDUCE, VIEW, Routine, along, routine
 from mushin_py._ops.sources import IOTA
 
+#: From so many elements on, a CPU has a kernel of its own for storing the parts in turn.
+_LARGE = 4096
 
-def split(function: Function) -> Rewrite | None:
+
+def split(function: Function, cpu: bool) -> Rewrite | None:
     """None if it has no complex value."""
-    return _Splitting(function, is_outermost=True).rewrite() if _has_complex(function) else None
+    return _Splitting(function, True, cpu).rewrite() if _has_complex(function) else None
 
 
 def _has_complex(function: Function) -> bool:
@@ -32,8 +36,8 @@ def _has_complex(function: Function) -> bool:
 
 
 class _Splitting:
-    def __init__(self, function: Function, is_outermost: bool = False) -> None:
-        self._function, self._is_outermost = function, is_outermost
+    def __init__(self, function: Function, is_outermost: bool = False, cpu: bool = False) -> None:
+        self._function, self._is_outermost, self._cpu = function, is_outermost, cpu
         self._equations: list[Equation] = []
         self._origins: list[int] = []
         #: By the old position: where a real value is, or a complex one as it lies in memory; and its parts.
@@ -76,6 +80,11 @@ class _Splitting:
             axes = tuple(map(along, range(len(shape) - 1)))
             if 0 in shape:
                 return self._add(LITERAL, (), shape, dtype, "0")
+            if self._cpu and estimate(math.prod(shape)) >= 2 * _LARGE:
+                call = self._add(
+                    routine, self._parts[position], (), float32, Routine("interleave", ((shape, dtype),))
+                )
+                return self._whole.setdefault(position, self._add(RESULT, (call,), shape, dtype, 0))
             x, y = (self._add(VIEW, (part,), shape, dtype, axes) for part in self._parts[position])
             index, zero = (
                 self._add(IOTA, (), shape, int32, len(axes)),
@@ -141,11 +150,11 @@ def _stored(shape: Shape, dtype: DType) -> tuple[Shape, DType]:
     return ((*shape, 2), dtype.real) if dtype.is_complex else (shape, dtype)
 
 
-def _routine_in_memory(routine: Routine, is_given: bool) -> Routine:
-    if not is_given and not any(dtype.is_complex for _, dtype in routine.results):
-        return routine
+def _routine_in_memory(work: Routine, is_given: bool) -> Routine:
+    if not is_given and not any(dtype.is_complex for _, dtype in work.results):
+        return work
     # These only move or add the elements of a row.
-    if routine.name not in ("scatter", "segments", "update", "update_add") or routine.source:
-        raise refusal(routine.name)
-    sizes = tuple([(name, size * 2 if name == "width" else size) for name, size in routine.sizes])
-    return routine._replace(results=tuple([_stored(*result) for result in routine.results]), sizes=sizes)
+    if work.name not in ("scatter", "segments", "update", "update_add") or work.source:
+        raise refusal(work.name)
+    sizes = tuple([(name, size * 2 if name == "width" else size) for name, size in work.sizes])
+    return work._replace(results=tuple([_stored(*result) for result in work.results]), sizes=sizes)

@@ -126,24 +126,35 @@ def _inverse(processor: Processor, z: Pair) -> Pair:
     return x, y
 
 
+def _is_whole(processor: Processor, shape: Shape, dtype: DType) -> bool:
+    """Whether the kernel takes rows of this shape as they are."""
+    *rows, length = shape
+    has_rows = processor.cpu and estimate(math.prod(rows)) >= ROWS_AT_ONCE // 2
+    longest = _LONGEST_ON_CPU if has_rows else _LONGEST_ON_GPU // (1 if dtype is float32 else 2)
+    return 1 < length <= longest and _prime_factors(length)[-1] <= _LARGEST_RADIX
+
+
+def _by_kernel(processor: Processor, z: Pair, is_real: bool) -> Pair:
+    (*rows, length), dtype = z[0].shape, z[0].dtype
+    results = [((*rows, length // 2 + 1 if is_real else length), dtype)] * 2
+    items = max(1, min(processor.cores, estimate(math.prod(rows)) // ROWS_AT_ONCE))
+    # On a CPU, the third result is room for each item to work in.
+    results += [((items, 4 * (length + 1) * ROWS_AT_ONCE), dtype)] * processor.cpu
+    work = Routine("real_fourier" if is_real else "fourier", tuple(results), items, strided=True)
+    x, y, *_ = routine(work, *z, *_roots(iota((length,), 0), length, dtype))
+    return x, y
+
+
 def _forward(processor: Processor, z: Pair, bins: int | None = None) -> Pair:
     """The first `bins` of the transform, or all."""
     (*rows, length), dtype = z[0].shape, z[0].dtype
-    factors, count = _prime_factors(length), math.prod(rows)
+    factors = _prime_factors(length)
     if length == 1:
         return z
     if factors[-1] > _LARGEST_RADIX:
         return _by_convolution(processor, z, bins or length)
-    is_whole = length <= _LONGEST_ON_GPU // (1 if dtype is float32 else 2)
-    if is_whole or (processor.cpu and length <= _LONGEST_ON_CPU and estimate(count) >= ROWS_AT_ONCE // 2):
-        items = max(1, min(processor.cores, estimate(count) // ROWS_AT_ONCE)) if processor.cpu else 0
-        # On a CPU, the third result is room for each item to work in.
-        results = [((*rows, length), dtype)] * 2 + [
-            ((items, 4 * length * ROWS_AT_ONCE), dtype)
-        ] * processor.cpu
-        table = _roots(iota((length,), 0), length, dtype)
-        x, y, *_ = routine(Routine("fourier", tuple(results), items, strided=True), *z, *table)
-        return _cut((x, y), 0, bins or length)
+    if _is_whole(processor, z[0].shape, dtype):
+        return _cut(_by_kernel(processor, z, is_real=False), 0, bins or length)
     # As a matrix: down its columns, a turn for each element, and then along its rows.
     height = 1
     for factor in reversed(factors):
@@ -185,6 +196,8 @@ def _untangled(z: Pair, mirrored: Pair, length: int, inverse: bool) -> Pair:
 
 def _from_real(processor: Processor, signal: Value) -> Pair:
     last, (half, is_odd) = len(signal.shape) - 1, divmod(signal.shape[-1], 2)
+    if processor.cpu and not is_odd and _is_whole(processor, (*signal.shape[:-1], half), signal.dtype):
+        return _by_kernel(processor, (signal, signal), is_real=True)
     if is_odd:
         x, y = _forward(processor, (signal, zeros_like(signal)), half + 1)
     else:

@@ -7,4 +7,6 @@ import mushin_py as mu
 
 def visit(tour):
     x, a = tour.stored(19, 24)
-    tour.rounded.append((mu.fft.fft(x).imag, np.fft.fft(a).imag))
+    tour.rounded += [(mu.fft.fft(x).imag, np.fft.fft(a).imag), (mu.fft.rfft(x).real, np.fft.rfft(a).real)]
+    long, b = tour.stored(4099)
+    tour.exact.append((long * 1j, b * 1j))

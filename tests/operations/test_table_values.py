@@ -43,7 +43,7 @@ def run(case, arrays):
     return case.row.run(*map(constant, arrays))
 
 
-@cases(single)
+@cases(single, share=0)
 @batched
 def test_float32_matches_numpy(case):
     arrays = case.arrays()

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from mushin_py._backend.opencl import vectors
 from mushin_py._backend.opencl.launch import MEMORY, Launch, RoutinePrinter
 from mushin_py._backend.opencl.printer import Printer, fill
 from mushin_py._compile.stage import Allocation, Invocation
@@ -34,13 +35,13 @@ const $T xs[3] = {bx + dy, ax - cx, bx - dy}, ys[3] = {by - dx, ay - cy, by + dx
 out[0] = ax + cx, out[1] = ay + cy;
 #pragma unroll
 for (int j = 1; j < 4; ++j) {
-const $S c = $cosines[j * run * apart], s = $sines[j * run * apart];
+const $S c = $cosines[j * run * apart * fineness], s = $sines[j * run * apart * fineness];
 out[2 * j * apart] = xs[j - 1] * c - ys[j - 1] * s, out[2 * j * apart + 1] = xs[j - 1] * s + ys[j - 1] * c;
 }
 } else for (int j = 0; j < radix; ++j) {
 $T x = 0, y = 0;
 for (int i = 0, turn = j * run * apart; i < radix; ++i) {
-const $S c = $cosines[turn], s = $sines[turn];
+const $S c = $cosines[turn * fineness], s = $sines[turn * fineness];
 x += in[i * span] * c - in[i * span + 1] * s, y += in[i * span] * s + in[i * span + 1] * c;
 turn += j * left * apart;
 turn -= turn >= length ? length : 0;
@@ -54,31 +55,59 @@ to = from, from = done, apart *= radix;
 }
 """
 
-# Rows are copied a short run at a time: a power of two apart, they all fall in the same set of the cache.
 _ON_CPU = """
 const index_t tiles = (rows + $N - 1) / $N;
 for (index_t tile = tiles * item / items; tile < tiles * (item + 1) / items; ++tile) {
-__global $T *from = (__global $T *)$room + item * 4 * length, *to = from + 2 * length;
+__global $T *from = (__global $T *)$room + item * 4 * (length + 1), *to = from + 2 * (length + 1);
 index_t x_at[$N], y_at[$N];
+#pragma nounroll
 for (int lane = 0; lane < $N; ++lane) {
 index_t rest = min(tile * $N + lane, rows - 1);
 $find
 x_at[lane] = $x_at, y_at[lane] = $y_at;
 }
-for (index_t start = 0; start < length; start += 32) for (int lane = 0; lane < $N; ++lane) {
-__global $S *own = (__global $S *)from + lane;
-for (index_t at = start; at < min(start + 32, length); ++at) {
-own[2 * at * $N] = $x[x_at[lane] + at * x_step], own[(2 * at + 1) * $N] = $y[y_at[lane] + at * y_step];
+// A real signal's samples are the two parts in turn.
+#pragma nounroll
+for (int part = 0; part < 2 - halved; ++part) for (index_t start = 0; start < length << halved; start += $N) {
+const index_t count = min($N, (length << halved) - start), step = part ? y_step : x_step;
+$T a[$N], b[$N];
+#pragma nounroll
+for (int lane = 0; lane < $N; ++lane) {
+a[lane] = $load((part ? $y + y_at[lane] : $x + x_at[lane]) + start * step, step, count);
 }
+$transpose
+#pragma nounroll
+for (int at = 0; at < count; ++at) from[(start + at) * (2 - halved) + part] = a[at];
 }
 $passes
-for (index_t start = 0; start < length; start += 32) for (int lane = 0; lane < $N; ++lane) {
-const index_t row = tile * $N + lane;
-__global const $S *own = (__global $S *)from + lane;
-for (index_t at = start; at < min(start + 32, length) && row < rows; ++at) {
-$real[row * length + at] = own[2 * at * $N], $imaginary[row * length + at] = own[(2 * at + 1) * $N];
+for (index_t bin = 0; halved && bin <= length; ++bin) {
+__global const $T *own = from + 2 * (bin < length ? bin : 0), *mirror = from + 2 * (bin ? length - bin : 0);
+const $T x = own[0] - mirror[0], y = own[1] + mirror[1];
+const $S c = $cosines[bin], s = $sines[bin];
+to[2 * bin] = (own[0] + mirror[0] + (x * s + y * c)) / 2;
+to[2 * bin + 1] = bin && bin < length ? (own[1] - mirror[1] + (y * s - x * c)) / 2 : 0;
+}
+const index_t bins = length + halved;
+#pragma nounroll
+for (int part = 0; part < 2; ++part) for (index_t start = 0; start < bins; start += $N) {
+$T a[$N], b[$N];
+#pragma nounroll
+for (int at = 0; at < $N; ++at) a[at] = (halved ? to : from)[2 * min(start + at, bins - 1) + part];
+$transpose
+#pragma nounroll
+for (index_t row = tile * $N; row < min(tile * $N + $N, rows); ++row) {
+$store((part ? $imaginary : $real) + row * bins + start, 1, bins - start, a[row - tile * $N]);
 }
 }
+}
+"""
+
+_INTERLEAVE = """
+const index_t runs = (length + $N - 1) / $N;
+for (index_t at = runs * item / items * $N; at < runs * (item + 1) / items * $N; at += $N) {
+const $T x = $load($real + at), y = $load($imaginary + at);
+$store($pairs + 2 * at, 1, 2 * (length - at), ($T)($low));
+if (2 * (length - at) > $N) $store($pairs + 2 * at + $N, 1, 2 * (length - at) - $N, ($T)($high));
 }
 """
 
@@ -117,12 +146,21 @@ def print_fourier(call: Invocation, buffers: Sequence[Allocation], target: Targe
             parts[f"{name}_at"] = " + ".join([printer.size(start), *terms])
     for name, buffer in zip(("real", "imaginary", "room"), call.results, strict=False):
         parts[name] = printer.pointer(buffer, written=True)
-    printer.size(length, "length")
+    # The transform of a real signal is taken over its samples in pairs, with a table that is twice as fine.
+    halved = int(call.parameter.name == "real_fourier")
+    printer.size(halved, "halved")
+    printer.size(length >> halved, "length")
+    printer.size(1 + halved, "fineness")
     printer.size(rows := math.prod(batch), "rows")
     if target.cpu:
         loops = "for (int run = 0; run < left; ++run) for (int at = 0; at < apart; ++at)"
         passes = fill(_PASSES, **parts, space="__global", each_butterfly=loops, wait="")
-        return printer.finish("fourier", fill(_ON_CPU, **parts, passes=passes), call.parameter.items)
+        parts |= {
+            "load": printer.helper(vectors.LOAD_STRIDED, dtype),
+            "store": printer.helper(vectors.STORE, dtype),
+        }
+        body = fill(_ON_CPU, **parts, passes=passes, transpose=fill(vectors.TRANSPOSE, **parts))
+        return printer.finish("fourier", body, call.parameter.items)
     longest = 64 if length <= 64 else 256 if length <= 256 else 4096 // dtype.itemsize
     items = min(target.work_group_size, max(32, longest // 4))
     loops = f"for (int own = lane, run, at; run = own / apart, at = own % apart, run < left; own += {items})"
@@ -134,4 +172,28 @@ def print_fourier(call: Invocation, buffers: Sequence[Allocation], target: Targe
     )
 
 
-ROUTINES: dict[str, RoutinePrinter] = {"fourier": print_fourier}
+def print_interleave(call: Invocation, buffers: Sequence[Allocation], target: Target) -> Launch:
+    """For a CPU, whose fused kernels would store one lane at a time."""
+    printer, dtype = Printer.for_routine(buffers, target.lanes), buffers[call.operands[0]].dtype
+    printer.size(math.prod(call.shapes[0]), "length")
+    lanes = [f"x.s{lane:x}, y.s{lane:x}" for lane in range(target.lanes)]
+    body = fill(
+        _INTERLEAVE,
+        T=printer.type(dtype),
+        N=target.lanes,
+        real=printer.pointer(call.operands[0]),
+        imaginary=printer.pointer(call.operands[1]),
+        pairs=printer.pointer(call.results[0], written=True),
+        load=printer.helper(vectors.LOAD, dtype),
+        store=printer.helper(vectors.STORE, dtype),
+        low=", ".join(lanes[: target.lanes // 2]),
+        high=", ".join(lanes[target.lanes // 2 :]),
+    )
+    return printer.finish("interleave", body, target.cores)
+
+
+ROUTINES: dict[str, RoutinePrinter] = {
+    "fourier": print_fourier,
+    "real_fourier": print_fourier,
+    "interleave": print_interleave,
+}
