@@ -41,7 +41,7 @@ def translate(
     known = {position: [wire] for position, wire in zip(function.inputs, inputs, strict=True)}
     for position, equation in enumerate(function.equations):
         if equation.dtype.is_complex:
-            raise ExportError(f"{lines[origins[position]]}: ONNX's operators do not take complex numbers")
+            raise ExportError(f"{lines[origins[position]]}: ONNX has no operator for complex numbers")
         if equation.dtype is not equation.dtype.wide:
             raise ExportError(
                 f"{lines[origins[position]]}: {equation.dtype} cannot be exported: convert the model and its "

@@ -12,7 +12,7 @@ from test_table_values import awkward_arrays, has_awkward_floats
 import mushin_py as mu
 
 #: ONNX has these in float64, and ONNX Runtime does not.
-ONLY_FLOAT32 = re.compile(r"\b(a(sin|cos|tan)[h2]?|sinh|cosh|tan)\(")
+ONLY_FLOAT32 = re.compile(r"\b(a(sin|cos|tan)[h2]?|sinh|cosh|tan|angle)\(")
 
 
 def cases_of(row, whole):

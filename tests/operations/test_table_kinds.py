@@ -47,7 +47,8 @@ def test_the_kind_table_holds_at_run_time(case):
         assert (result.shape, result.dtype.numpy) == (expected.shape, expected.dtype), mix
         if "V" in pattern and result.dtype.is_floating:
             assert type(result) is mu.Variable, mix
-            (node,) = result.tape
+            # A row whose result is complex goes on to take a part of it.
+            (node,) = result.tape[:-1] if re.search(r"\)\.(real|imag)$", call) else result.tape
             assert (node.kind, node.shape) == (NODE_KINDS.get(pattern, "nary"), expected.shape), mix
         else:
             assert type(result) is mu.Constant, mix
