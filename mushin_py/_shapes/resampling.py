@@ -49,7 +49,7 @@ def interpolate(
     if isinstance(mode, str) and _SPATIAL.get(mode, spatial) != spatial:
         raise refuse(action, f'mode="{mode}" needs {_SPATIAL[mode] + 2} axes', x)
     if size is UNKNOWN and scale_factor is not None:
-        space = (UNKNOWN,) * spatial
+        space: Shape = (UNKNOWN,) * spatial
     elif size is not None and (scale_factor is None or scale_factor is UNKNOWN):
         space = per_axis(size, spatial, "size", 1)
     elif size is None and scale_factor is not None:

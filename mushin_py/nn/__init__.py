@@ -1,6 +1,8 @@
 """Modules, layers and losses, with PyTorch's arguments, initial values, layouts and keys."""
 
-from mushin_py.nn import init
+from typing import TYPE_CHECKING
+
+from mushin_py.nn import _habits, init
 from mushin_py.nn._activations import (
     ELU,
     GELU,
@@ -237,3 +239,7 @@ __all__ = [
     "with_lora",
     "with_saved_lora",
 ]
+
+if not TYPE_CHECKING:
+    __getattr__ = _habits.missing_name
+    _habits.advise_on_keywords(globals())

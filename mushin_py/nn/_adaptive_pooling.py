@@ -16,7 +16,7 @@ from mushin_py._ops.convolution import Axis
 from mushin_py._ops.reductions import attains, first_max, mean, reduce_min
 from mushin_py._ops.sources import constant, iota
 from mushin_py._ops.structure import reduce_sum, replaced, reshape
-from mushin_py._tensor import AnyConstant, HasKind, Kind, Result, Unknown, promoted, push
+from mushin_py._tensor import AnyConstant, HasKind, Kind, Result, promoted, push
 from mushin_py.nn._common import Sizes, apply, take
 from mushin_py.nn._window_pooling import flat_positions
 
@@ -70,7 +70,7 @@ def adaptive_average_pool(data: object, output_size: Sizes | SomeSizes, spatial:
 
 def adaptive_max_pool(
     data: object, output_size: Sizes | SomeSizes, return_indices: bool, spatial: int
-) -> Unknown:
+) -> Result | tuple[Result, Result]:
     (x,), name = promoted([data], floating=True), f"adaptive_max_pool{spatial}d"
     shape = shapes.adaptive_pool(x.shape, output_size, spatial)
     peaks, found = x, flat_positions(x.shape, spatial)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Generic
 
 from mushin_py import _shapes as shapes
@@ -41,7 +42,7 @@ def group_norm(
     Then scale and shift each channel.
     """
     groups = count(num_groups, "num_groups")
-    return apply("group_norm", lambda *operands: _by_groups(*operands, groups, eps), x, weight, bias)
+    return apply("group_norm", partial(_by_groups, groups=groups, eps=eps), x, weight, bias)
 
 
 def instance_norm(

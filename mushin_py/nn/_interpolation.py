@@ -67,8 +67,9 @@ class _Resizing(NamedTuple):
 
 def _nearest(x: Value, resizing: _Resizing, centred: bool) -> Value:
     (axis, size, coarse, fine), length = resizing, x.shape[resizing.axis]
-    if size == length:
-        return x
+    # With an image, PyTorch goes by the sizes where they are equal or double, whatever the scale factor.
+    if len(x.shape) == 4 and not centred and size in (length, 2 * length):
+        coarse, fine = length, size
     if not varies(repeats := fine // coarse) and repeats * coarse == fine and size == repeats * length:
         single = reshape(x, replaced(x.shape, axis, length, 1))
         repeated = broadcast(single, replaced(x.shape, axis, length, repeats))

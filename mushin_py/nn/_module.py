@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Generator, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Final, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from mushin_py._dtypes import DType, FloatType
 from mushin_py._errors import CheckpointError
@@ -15,23 +15,11 @@ from mushin_py._transforms.wrappers import Wrapper, bare
 from mushin_py.nn._buffer import Buffer, FrozenParameter, PackedBuffer, holding, snapshot
 from mushin_py.nn._loading import IncompatibleKeys, load
 from mushin_py.nn._read_only import read_only
+from mushin_py.nn._spellings import MEMBERS
 from mushin_py.nn._summary import summary, summary_table
 from mushin_py.nn._tree import Copier, is_parameter, like, members, named_state, parts
 
 M = TypeVar("M", bound="Module", covariant=True)
-
-#: What to write in place of the members of PyTorch's modules that are missing on purpose.
-_INSTEAD: Final = {
-    "eval": "There are no modes: `model.freeze()` returns the model for inference.",
-    "train": "There are no modes: a model is always in training, and `freeze()` leaves it so.",
-    "training": "There are no modes: dropout is off by itself inside `model.freeze()`.",
-    "requires_grad_": "Call `nn.freeze_parameters(model)` or `nn.unfreeze_parameters(model)`.",
-    **dict.fromkeys(("half", "bfloat16", "float", "double"), "`model.astype(dtype)` returns a copy."),
-    "register_buffer": "Set an attribute to an `nn.Buffer`.",
-    "register_parameter": "Set an attribute to a `mu.Variable`.",
-    "forward": "Call the model itself.",
-    **dict.fromkeys(("to", "cpu", "cuda"), "A process has one device, which `mu.use_device` chooses."),
-}
 
 
 def _state(model: Stateful) -> dict[str, AnyTensor]:
@@ -134,8 +122,8 @@ class Module(_Model):
             try:
                 return object.__getattribute__(self, name)
             except AttributeError as error:
-                if name in _INSTEAD:
-                    error.add_note(_INSTEAD[name])
+                if name in MEMBERS and error.name == name:
+                    error.args = (f"{error}: {MEMBERS[name]}",)
                 raise
 
         def __setattr__(self, name, value):

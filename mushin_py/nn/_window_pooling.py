@@ -18,7 +18,7 @@ from mushin_py._ops.reductions import attains, reduce_min
 from mushin_py._ops.sources import constant, iota
 from mushin_py._ops.structure import reshape
 from mushin_py._shapes import layers
-from mushin_py._tensor import AnyConstant, HasKind, Kind, Result, Unknown, promoted, push
+from mushin_py._tensor import AnyConstant, HasKind, Kind, Result, promoted, push
 from mushin_py.nn._common import Pairs, Sizes, apply, count, number
 
 
@@ -73,7 +73,7 @@ def max_pool(
     ceil_mode: bool,
     return_indices: bool,
     spatial: int,
-) -> Unknown:
+) -> Result | tuple[Result, Result]:
     (x,), name = promoted([data], floating=True), f"max_pool{spatial}d"
     axes = _axes(x, kernel_size, stride, padding, dilation, ceil_mode, spatial)
     peaks = pool(x, Pooling("max", axes))

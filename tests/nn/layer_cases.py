@@ -2,7 +2,7 @@
 
 In a call, `nn` holds the layers and `F` the functions, and the operands are `x`, `y`, `z`, `u` and `v`. A
 shape stands for normal draws in float64, which are differentiated, and an array for itself. If a layer is
-given, it is `f`. `ALWAYS` reaches each piece of code once, and `SWEEP` is for `--whole-table`.
+given, it is `f`. `BASIC` has each family once, `OTHERS` the rest, and `SWEEP` the options crossed.
 """
 
 from itertools import product
@@ -41,7 +41,7 @@ STEPS, LENGTHS = np.array([7, 5, 3, 4]), np.array([3, 1, 0, 3])
 FUTURE, PADDING = np.triu(np.ones((3, 3), bool), 1), np.arange(5) >= np.array([[5], [3]])
 CTC = "ctc_loss(x.log_softmax(-1), y, z, u, {})"
 
-ALWAYS = [
+BASIC = [
     layer("ELU(0.7)", ROWS),
     layer("Mish()", ROWS),
     layer("Hardswish()", ROWS, call="f(3 * x)"),
@@ -70,9 +70,6 @@ ALWAYS = [
     function("cosine_embedding_loss(x, y, z, -0.2)", ROWS, ROWS, SIGNS),
     function("cross_entropy(x, y.exp(), z, label_smoothing=0.1)", ROWS, ROWS, WEIGHTS),
     function(CTC.format("zero_infinity=True"), (7, 4, 5), LABELS, STEPS, LENGTHS),
-]
-#: These are made of layers that other tests differentiate, so by default only their values are compared.
-COMPOSED = [
     layer("MultiheadAttention(4, 2, kdim=3, vdim=6)", TARGETS, (5, 2, 3), (5, 2, 6)),
     layer("LSTM(4, 5, 2, proj_size=3)", TARGETS),
     layer(
@@ -170,7 +167,7 @@ SWEEP = [
         function(f"interpolate(x, {size}, mode='{mode}', align_corners={aligned})", SPACES[spatial])
         for spatial, sizes in {
             1: ["1", "11", "scale_factor=0.6", "scale_factor=1.1", "scale_factor=3"],
-            2: ["(1, 12)", "scale_factor=(1.7, 0.5)", "scale_factor=(1.1, 2)"],
+            2: ["(1, 12)", "scale_factor=(1.7, 0.5)", "scale_factor=(1.1, 2.1)"],
             3: ["(5, 3, 8)"],
         }.items()
         for size in sizes

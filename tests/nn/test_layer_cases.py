@@ -1,5 +1,6 @@
 """The calls of `layer_cases.py` beside PyTorch, in float64: plainly, under each transform, and exported."""
 
+import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from batching import batched
-from layer_cases import ALWAYS, COMPOSED, OTHERS, SWEEP
+from layer_cases import BASIC, OTHERS, SWEEP
 
 import mushin_py as mu
 from mushin_py import nn
@@ -107,14 +108,6 @@ def test_values_gradients_and_state(case):
 
 
 @batched
-def test_values(case):
-    pair = Pair(case)
-    found = yield pair.ours(*map(exactly, pair.point))
-    assert_all_close(found, pair.expected(pair.point)[0], 1e-8)
-    assert list(pair.mine.state_dict()) == list(pair.other.state_dict())
-
-
-@batched
 def test_second_derivatives_and_vmap_of_a_frozen_model(case):
     pair = Pair(case, frozen=True)
     direction, step = [pair.draws.normal(size=array.shape) for array in pair.point], 1e-6
@@ -166,12 +159,18 @@ def test_export(case, tmp_path):
         np.testing.assert_allclose(one, other, 1e-4, 1e-4)
 
 
-SMOOTH = [case for case in ALWAYS + COMPOSED if any(isinstance(one, tuple) for one in case.operands)]
-#: For each test, the cases that it always takes, and those that `--whole-table` adds.
+def split(cases, pattern):
+    """The cases that a test always takes, and those that `--whole-table` adds."""
+    quick = [case for case in cases if re.search(pattern, str(case))]
+    return quick, [case for case in cases if not re.search(pattern, str(case))]
+
+
+QUICK, SLOW = split(BASIC, "grid_sample|ctc_loss|'max'|InstanceNorm")
+SMOOTH = [case for case in BASIC if any(isinstance(one, tuple) for one in case.operands)]
+# Export compiles no kernel, so that is where the values of all but the sweep are always compared.
 CHOICES = {
-    "test_values_gradients_and_state": (ALWAYS, COMPOSED + OTHERS + SWEEP),
-    "test_values": (COMPOSED, []),
-    "test_second_derivatives_and_vmap_of_a_frozen_model": (SMOOTH[:3], SMOOTH[3:]),
-    "test_jit_replays": ([], ALWAYS + COMPOSED),
-    "test_export": (ALWAYS + COMPOSED, OTHERS + SWEEP),
+    "test_values_gradients_and_state": (QUICK, SLOW + OTHERS + SWEEP),
+    "test_second_derivatives_and_vmap_of_a_frozen_model": split(SMOOTH, "Mish"),
+    "test_jit_replays": split(BASIC, "Mish"),
+    "test_export": (BASIC + OTHERS, SWEEP),
 }
