@@ -160,7 +160,6 @@ def assembled(pattern: Pattern[AnyConstant], values: object, dtype: DType | None
     ready = checked(values)
     _refuse_complex(common_dtype((ready,)))
     wanted = common_dtype((ready,), floating=True) if dtype is None else as_floating(dtype, "a sparse matrix")
-    _refuse_complex(wanted)
     tensor: Any = ready if is_tensor(ready) else Constant(ready, wanted)
     tensor = tensor if tensor.dtype is wanted else tensor.astype(wanted)
     matrix: SparseMatrix[Any] = object.__new__(SparseMatrix)

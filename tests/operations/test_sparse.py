@@ -136,7 +136,7 @@ def test_scipy_is_not_imported():
         (lambda: from_indices([[0], [1]], 1, (2, 3, 4)), mu.ShapeError, "rank 3 != rank 2"),
         (lambda: from_indices([[0], [1]], 1, (2, -3)), mu.ShapeError, "negative"),
         (lambda: from_indices([[0], [1]], [1j], (2, 3)), mu.DTypeError, "imaginary"),
-        (lambda: from_indices([[0], [1]], 1, (2, 3), mu.complex64), mu.DTypeError, "imaginary"),
+        (lambda: from_indices([[0], [1]], 1, (2, 3), mu.complex64), mu.DTypeError, "real floating"),
         (lambda: from_indices([[0], [1]], 1, (2, 3), mu.int32), mu.DTypeError, "floating"),
         (lambda: from_scipy(np.eye(2)), TypeError, "not a ndarray"),
         (lambda: from_scipy(scipy.sparse.coo_array(np.ones(3))), mu.ShapeError, "rank 1"),
