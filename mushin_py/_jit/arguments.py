@@ -6,31 +6,56 @@ import dataclasses
 import weakref
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache, partial
 from itertools import islice
-from types import FunctionType, MethodType
+from types import MethodType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mushin_py._graph.cells import Cell, Stateful
 from mushin_py._graph.numbers import LiveNumber, plain
-from mushin_py._jit.names import Names
 from mushin_py._jit.snapshots import Snapshot
 from mushin_py._tensor import ArrayInput, Constant, Tensor, array_dtype, as_array, from_numbers, wrap
 
 _BY_VALUE = (bool, int, str, bytes, range, frozenset, type(None), np.integer, np.bool_)
-_MUTABLE = (list, dict, set, deque)
 #: A longer container that does not begin with a tensor is taken for a table, and not looked through.
-_LONGEST_SEARCH = 256
+LONGEST_SEARCH = 256
+#: A longer container of floats and arrays is no batch, and is not fed as one.
+_LONGEST_BATCH = 16
 
 
 @cache
-def _is_array(kind: type) -> bool:
+def is_array(kind: type) -> bool:
     """NumPy's or another library's, such as a pandas column. Their elements change in place."""
     readable = hasattr(kind, "__array__") or hasattr(kind, "__dlpack__")
     return readable and not issubclass(kind, Tensor | np.generic)
+
+
+def is_table(container: Any) -> bool:
+    items = container.values() if isinstance(container, dict) else container
+    return len(container) > LONGEST_SEARCH and not issubclass(type(next(iter(items))), _SEARCHED)
+
+
+def is_tensors(thing: Any, depth: int = 4) -> bool:
+    """Whether it is a tensor, or plain containers with nothing else in them."""
+    if (kind := type(thing)) not in (tuple, list, dict):
+        return issubclass(kind, Tensor)
+    parts = thing.values() if kind is dict else thing
+    return bool(depth and parts) and all(is_tensors(part, depth - 1) for part in parts)
+
+
+def is_feedable(thing: object) -> bool:
+    """Whether it can be passed like an argument, and must be for a new one to need no new recording."""
+    return _is_data(thing, 3) and not is_tensors(thing)
+
+
+def _is_data(thing: Any, depth: int) -> bool:
+    if (kind := type(thing)) in (tuple, list, dict) or (issubclass(kind, tuple) and hasattr(kind, "_make")):
+        parts = thing.values() if kind is dict else thing
+        return bool(depth) and 0 < len(parts) <= _LONGEST_BATCH and all(_is_data(p, depth - 1) for p in parts)
+    return thing.dtype.kind in "biuf" if kind is np.ndarray else kind in (float, np.float64, Constant)
 
 
 def as_input(argument: Any) -> Any:
@@ -42,7 +67,7 @@ def as_input(argument: Any) -> Any:
     kind: type = type(argument)
     if kind is Constant or kind is ArrayInput:
         return wrap(argument._cell.content, kind is ArrayInput)
-    if _is_array(kind):
+    if is_array(kind):
         array = as_array(argument)
         return wrap(from_numbers(array, array_dtype(array)), array=True)
     return Cell(float(argument)) if isinstance(argument, float | np.floating) else argument
@@ -70,8 +95,13 @@ class Inventory:
     """Two calls with equal keys have the same structure, and their `cells` correspond one to one."""
 
     def __init__(
-        self, shapes: Mapping[Cell[Any], tuple[int | str, ...]] = {}, walks: Walks | None = None
+        self,
+        shapes: Mapping[Cell[Any], tuple[int | str, ...]] = {},
+        walks: Walks | None = None,
+        sites: Collection[object] = (),
     ) -> None:
+        """An attribute is left out if its class and name are among the `sites`, since it is fed."""
+        self._sites = sites
         self._walks = {} if walks is None else walks
         #: For the Cells with varying sizes, which go into the key by name.
         self.shapes = shapes
@@ -82,28 +112,14 @@ class Inventory:
         self.holders: dict[int, int] = {}
         #: What the key names by id, and must outlive it.
         self.alive: list[object] = []
-        self.watched: list[Names] = []
         self._sections: list[tuple[int, str]] = []
         #: While the outermost holder is being visited: what is looked at, and what is met a second time.
         self._snapshot: Snapshot | None = None
         self._met_again: dict[Cell[Any] | int, int] = {}
 
-    def names(self, names: Names) -> None:
-        self.watched.append(names)
-        for name, value in zip(names.labels, names.values(), strict=True):
-            self._sections.append((len(self.key), name))
-            if type(value) is FunctionType:
-                # Most names are functions, and this is all that a visit would do.
-                self._by_identity(value)
-                continue
-            if names.plain.get(name, self) is not value and isinstance(value, _MUTABLE):
-                # A list of losses, say, is the user's own business: only rebinding it counts.
-                trial = Inventory()
-                trial.watched.append(names)
-                trial.visit(value)
-                if not trial.cells and not trial.holders:
-                    names.plain[name] = value
-            (self._by_identity if names.plain.get(name, self) is value else self.visit)(value)
+    def visit_named(self, name: str, thing: object) -> None:
+        self._sections.append((len(self.key), name))
+        self.visit(thing)
 
     def changed_since(self, key: tuple[object, ...]) -> str:
         """What differs from an earlier key, in words."""
@@ -114,10 +130,10 @@ class Inventory:
             return "the shapes, types, integers or other objects among its arguments keep changing"
         return f"`{self._sections[section - 1][1]}` keeps changing"
 
-    def same_as(self, later: Inventory, since: int) -> bool:
-        """Whether nothing was rebound before `later`, other than to a tensor younger than the id `since`."""
+    def same_as(self, later: Inventory, is_spare: Callable[[Cell[Any], Cell[Any]], bool]) -> bool:
+        """Whether nothing was rebound before `later`, other than where `is_spare(old, new)`."""
         pairs = zip(self.cells, later.cells, strict=True)
-        return self.key == later.key and all(new is old or new.id > since for old, new in pairs)
+        return self.key == later.key and all(new is old or is_spare(old, new) for old, new in pairs)
 
     def visit(self, thing: object) -> None:
         (_VISITORS.get(type(thing)) or _visitor(type(thing)))(self, thing)
@@ -165,8 +181,9 @@ class Inventory:
 
     def _items(self, container: Any, items: Iterable[object], is_own: bool = False) -> None:
         """A container that `is_own` is noted in some other way."""
-        if len(container) > _LONGEST_SEARCH and self._is_table(items):
-            self._note(lambda: (len(container) > _LONGEST_SEARCH, type(next(iter(items), None))))
+        # An argument is a copy, whose identity would never match again.
+        if self.holders and not is_own and is_table(container):
+            self._note(lambda: (len(container) > LONGEST_SEARCH, type(next(iter(items), None))))
             return self._by_identity(container)
         if self._snapshot and type(container) is not tuple and not is_own:
             if type(container) in (list, dict):
@@ -181,10 +198,6 @@ class Inventory:
         if self._snapshot:
             self._snapshot.others.append(look)
 
-    def _is_table(self, items: Iterable[object]) -> bool:
-        # Arguments come before any name, and are copies, whose identity would never match again.
-        return bool(self.watched or self.holders) and not isinstance(next(iter(items)), _SEARCHED)
-
     def _sequence(self, sequence: list[object] | tuple[object, ...]) -> None:
         self._items(sequence, sequence)
 
@@ -192,8 +205,8 @@ class Inventory:
         self._items(mapping, mapping.values())
 
     def _set(self, members: set[object]) -> None:
-        self._note(lambda: members if len(members) <= _LONGEST_SEARCH else [None] * (_LONGEST_SEARCH + 1))
-        if len(members) > _LONGEST_SEARCH:
+        self._note(lambda: members if len(members) <= LONGEST_SEARCH else [None] * (LONGEST_SEARCH + 1))
+        if len(members) > LONGEST_SEARCH:
             return self._by_identity(members)
         self.key += (set, frozenset(members))
 
@@ -218,11 +231,19 @@ class Inventory:
                 self._snapshot.holders.append(holder)
             # Not `vars`, which a Module would report to the recorder.
             attributes = object.__getattribute__(holder, "__dict__")
-            self._items(attributes, attributes.values(), is_own=True)
+            self._items(attributes, self._unfed(holder, attributes), is_own=True)
+
+    def _unfed(self, holder: object, attributes: dict[str, object]) -> Iterable[object]:
+        if not self._sites:
+            return attributes.values()
+        pairs = attributes.items()
+        return [
+            ... if (type(holder), name) in self._sites and is_feedable(part) else part for name, part in pairs
+        ]
 
     def _new_walk(self, root: object) -> None:
         counts, number = (len(self.cells), len(self.holders)), id(root)
-        key, alive, watched = len(self.key), len(self.alive), len(self.watched)
+        key, alive = len(self.key), len(self.alive)
         self._snapshot = snapshot = Snapshot()
         self._met_again = {}
         self._attributes(root)
@@ -231,7 +252,7 @@ class Inventory:
         holders = dict(islice(self.holders.items(), counts[1], None))
         self._walks.pop(number, None)
         # A part that refers back to the root would keep it alive.
-        if number in self._met_again or len(self.watched) > watched or slots.keys() & self.shapes.keys():
+        if number in self._met_again or slots.keys() & self.shapes.keys():
             return
         del snapshot.holders[0]
         snapshot.take(root)
@@ -265,10 +286,6 @@ class Inventory:
         self.alive += walk.alive
         return True
 
-    def _names(self, names: Names) -> None:
-        if self._first_meeting(names):
-            self.names(names)
-
     def _record(self, record: Any) -> None:
         if self._first_meeting(record):
 
@@ -277,7 +294,7 @@ class Inventory:
 
             names = [field.name for field in dataclasses.fields(record)]
             self._note(values)
-            self._items(names, values(), is_own=True)
+            self._items(names, self._unfed(record, dict(zip(names, values(), strict=True))), is_own=True)
 
 
 def snapshot_of(root: Stateful) -> Snapshot | None:
@@ -299,7 +316,6 @@ _BY_BASE: list[tuple[Any, _Visitor]] = [
     (Tensor, Inventory._tensor),
     (Cell, Inventory._cell),
     (Stateful, Inventory._holder),
-    (Names, Inventory._names),
     (_BY_VALUE, Inventory._by_value),
     ((float, np.floating, LiveNumber), Inventory._float),
     ((list, tuple, deque), Inventory._sequence),

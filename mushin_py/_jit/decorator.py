@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import functools
-import warnings
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from typing import Any, TypeVar, overload
 
 from mushin_py._backend.opencl import session as sessions
 from mushin_py._backend.opencl.executable import observers
-from mushin_py._errors import JitError, ShapeError
+from mushin_py._errors import ShapeError
 from mushin_py._graph.cells import Cell, current
-from mushin_py._graph.tape import ids, thread
-from mushin_py._jit.arguments import Inventory, Walks, as_input
-from mushin_py._jit.names import Names
-from mushin_py._jit.recorder import Recorder
-from mushin_py._jit.recording import Recording, Returned
+from mushin_py._graph.tape import thread
+from mushin_py._jit.arguments import Walks
+from mushin_py._jit.attempt import Attempt
+from mushin_py._jit.call import Call
+from mushin_py._jit.checking import checked
+from mushin_py._jit.edits import Contents
+from mushin_py._jit.notices import Notices
+from mushin_py._jit.recording import Outcome, Recording
 from mushin_py._jit.shortcut import Shortcut, Unsuitable
 from mushin_py._jit.steady import DIFFERENT, STALE, Steady
-from mushin_py._jit.varying import Declaration, DynamicAxes, NamedShape
-from mushin_py._tensor import Tensor, value_of
-from mushin_py._transforms.trees import leaves, map_leaves, outline
+from mushin_py._jit.surroundings import Surroundings, roots_among
+from mushin_py._jit.survey import Survey
+from mushin_py._jit.varying import Declaration, DynamicAxes
+from mushin_py._transforms.trees import leaves, map_leaves
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
@@ -47,14 +50,20 @@ class _Patience:
 
 class Jitted:
     def __init__(
-        self, function: Callable[..., Any], dynamic_axes: DynamicAxes | None, own_kernels: bool = True
+        self,
+        function: Callable[..., Any],
+        dynamic_axes: DynamicAxes | None,
+        is_users: bool = True,
+        check: bool = False,
     ) -> None:
-        """Without `own_kernels`, it only uses those that a plain call would."""
-        self._own_kernels = own_kernels
+        """The library's own methods read only what an inventory sees, and run a plain call's kernels."""
+        self._is_users, self._check = is_users, check
         self._declaration = None if dynamic_axes is None else Declaration(function, dynamic_axes)
         self._function = function
         self._name: str = getattr(function, "__name__", type(function).__name__)
-        self._names = Names(function)
+        self._drop = functools.partial(_drop_shortcut, weakref.ref(self))
+        self._surroundings = Surroundings(function if is_users else None, self._drop)
+        self._notices = Notices(self._name, self._surroundings.line)
         self._by_key: dict[tuple[object, ...], list[Recording]] = {}
         #: Each recording's key, the most recently used last.
         self._recent: OrderedDict[Recording, tuple[object, ...]] = OrderedDict()
@@ -71,8 +80,6 @@ class Jitted:
     def __call__(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if thread.scopes:
             # Another transform is tracing, and needs to see the primitives themselves.
-            if current.recorder is not None:
-                current.recorder.watch(self._names)
             return self._function(*arguments, **keywords)
         session, shortcut = sessions.current(), self._shortcut
         if shortcut and shortcut.context == [session, current.inference, current.autocast]:
@@ -87,7 +94,9 @@ class Jitted:
                             return result
                     if found := self._through(shortcut, things):
                         return shortcut.recording.replay(*found, shortcut.sizes)
-        return self._call(session, arguments, keywords)
+        # As it records, stand-ins lie in the places that are fed, where no other thread's call may find them.
+        with sessions.lock if self._surroundings.sites else nullcontext():
+            return self._call(session, arguments, keywords)
 
     def _through(self, shortcut: Shortcut, things: list[Any]) -> tuple[list[Cell[Any]], list[Any]] | None:
         """The Cells and numbers for a replay, if the shortcut leads to one."""
@@ -102,92 +111,108 @@ class Jitted:
         return cells, numbers
 
     def _call(self, session: sessions.Session, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        inputs = map_leaves(as_input, (arguments, keywords or None))
-        sizes, shapes = self._declaration.bind(inputs[0], inputs[1] or {}) if self._declaration else ({}, {})
-        inventory = self._inventory(session, inputs, shapes)
-        if self._fixed and tuple(inventory.key) in self._fixed:
-            sizes, shapes = {}, {}
-            inventory = self._inventory(session, inputs, shapes)
-        key, reason = tuple(inventory.key), None
-        with sessions.lock:
-            for recording in self._by_key.get(key, ()):
-                found = recording.match(inventory, sizes)
-                if not isinstance(found, str):
-                    self._recent.move_to_end(recording)
-                    if self._misses.is_due():
-                        self._steady = None
-                        with suppress(Unsuitable):
-                            call, drop = (
-                                (arguments, keywords),
-                                functools.partial(_drop_shortcut, weakref.ref(self)),
-                            )
-                            self._shortcut = Shortcut(
-                                recording, call, inputs, self._names, inventory, found[0], sizes, drop
-                            )
-                    return recording.replay(*found, sizes)
-                reason = found
-        self._note_recording(reason or inventory.changed_since(self._last_key))
-        self._last_key = key
+        def prepare(survey: Survey) -> Call:
+            call = Call(session, arguments, keywords, survey, self._declaration, self._walks)
+            return call.again(is_fixed=True) if self._fixed and call.key in self._fixed else call
 
-        recorder = Recorder(self._name, inventory, sizes)
-        outcome = None
+        roots = roots_among(leaves((arguments, keywords))) if self._is_users else []
+        reason = None
+        for call in map(prepare, self._surroundings.current(roots)):
+            with sessions.lock:
+                for recording in self._by_key.get(call.key, ()):
+                    if not isinstance(found := recording.match(call), str):
+                        self._prepare_shortcut(recording, call, found[0])
+                        return self._replay(recording, call, found, self._check)
+                    reason = found
+        self.recordings += 1
+        if self.recordings == _MOST_RECORDINGS // 2:
+            self._notices.recorded_often(self.recordings, reason or call.changed_since(self._last_key))
+        return self._record(prepare, roots)
+
+    def _prepare_shortcut(self, recording: Recording, call: Call, cells: list[Cell[Any]]) -> None:
+        self._recent.move_to_end(recording)
+        if self._check:
+            return
+        self._notices.skipped(recording.appends)
+        if self._misses.is_due():
+            self._steady = None
+            with suppress(Unsuitable):
+                self._shortcut = Shortcut(recording, call, cells, self._drop)
+
+    def _replay(
+        self, recording: Recording, call: Call, found: tuple[list[Cell[Any]], list[Any]], check: bool = False
+    ) -> Any:
+        def replay() -> Any:
+            result = recording.replay(*found, call.sizes)
+            if not recording.edits:
+                return result
+            Contents(call.given).apply(recording.edits, result[1])
+            return result[0]
+
+        def plain() -> Any:
+            arguments, keywords, _ = map_leaves(lambda leaf: leaf, call.given)
+            return self._function(*arguments, **(keywords or {}))
+
+        return checked(self._name, found[0], plain, replay) if check else replay()
+
+    def _record(self, prepare: Callable[[Survey], Call], roots: list[object]) -> Any:
+        attempt, outcome = self._attempt_feeding(prepare, roots)
+        call, recorder = attempt.call, attempt.recorder
+        is_repeatable = attempt.is_repeatable(self._is_users)
+        self._surroundings.remember(call.survey if is_repeatable else None)
+        self._last_key = call.key
+        self._notices.differences(attempt.stand_ins.differences)
+        self._notices.effects(attempt.effects)
+        self._notices.cost(call.survey)
+        with sessions.lock:
+            recording = Recording(self._name, recorder, call, outcome, self._is_users)
+            if isinstance(found := recording.match(call), str):
+                raise recorder.error(f"another thread changed the state of {recorder.name} as it recorded")
+            if is_repeatable:
+                self._keep(recording, call.key)
+            return self._replay(recording, call, found)
+
+    def _attempt_feeding(
+        self, prepare: Callable[[Survey], Call], roots: list[object]
+    ) -> tuple[Attempt, Outcome]:
+        """With stand-ins for the floats and arrays that have been seen to change, if it takes those."""
+        surroundings = self._surroundings
+        if new := surroundings.feed_what_changed(survey := surroundings.fresh(roots)):
+            survey = surroundings.fresh(roots)
+            self._walks.clear()
+        attempts: list[Attempt] = []
+        with sessions.lock if survey.fed else nullcontext():
+            try:
+                return self._attempt(prepare(survey), roots, attempts)
+            except Exception:
+                if not (survey.fed and attempts and attempts[-1].left_state_alone()):
+                    raise
+            # The likeliest first: arrays, and what has not been tried before.
+            arrays = frozenset(slot.site for slot in survey.fed if type(slot.read()) is not float)
+            sites = new & arrays or new or arrays or frozenset(slot.site for slot in survey.fed)
+            try:
+                with surroundings.without(sites):
+                    self._walks.clear()
+                    return self._attempt_feeding(prepare, roots)
+            finally:
+                self._walks.clear()
+
+    def _attempt(self, call: Call, roots: list[object], attempts: list[Attempt]) -> tuple[Attempt, Outcome]:
+        """With varying sizes, if it takes those. Each run is added to `attempts`."""
+        again = functools.partial(self._surroundings.fresh, roots)
+        attempts.append(attempt := Attempt(self._name, self._function, call, self._surroundings.usage, again))
         try:
-            outcome = recorder.run(lambda: self._run(inputs))
+            return attempt, attempt.run(self._is_users)
         except ShapeError:
             # A size may have met itself as a plain number. A second run must not change anything twice.
-            if not (
-                recorder.numbers.size_fixed_at
-                and recorder.left_holders_alone()
-                and inventory.same_as(self._inventory(session, inputs, shapes), next(ids))
-            ):
+            if not ((line := attempt.recorder.numbers.size_fixed_at) and attempt.left_state_alone()):
                 raise
-        if outcome is None:
-            line, varying_key = recorder.numbers.size_fixed_at, key
-            sizes, shapes = {}, {}
-            inventory = self._inventory(session, inputs, shapes)
-            key, recorder = tuple(inventory.key), Recorder(self._name, inventory, sizes)
-            outcome = recorder.run(lambda: self._run(inputs))
-            self._note_fixed(varying_key, line)
-        results, structure = outcome
-        # If the function rebinds what it reads, a replay would leave that undone.
-        settled = inventory.same_as(self._inventory(session, inputs, shapes), recorder.id)
-        with sessions.lock:
-            recording = Recording(
-                self._name, recorder, inventory, results, structure, session, self._own_kernels
-            )
-            found = recording.match(inventory, sizes)
-            if isinstance(found, str):
-                raise recorder.error(f"another thread changed the state of {recorder.name} as it recorded")
-            if settled and recording.reusable:
-                self._keep(recording, key)
-            return recording.replay(*found, sizes)
-
-    def _inventory(
-        self, session: sessions.Session, inputs: Any, shapes: dict[Cell[Any], NamedShape]
-    ) -> Inventory:
-        inventory = Inventory(shapes, self._walks)
-        inventory.key += (session, current.inference, current.autocast)
-        inventory.visit(inputs)
-        inventory.names(self._names)
-        return inventory
-
-    def _run(self, inputs: Any) -> tuple[list[Any], Any]:
-        """Call the function, and give the leaves and the containers of what it returns."""
-        given = map_leaves(lambda leaf: leaf.get() if type(leaf) is Cell else leaf, inputs)
-        before = leaves(given)
-        returned = self._function(*given[0], **(given[1] or {}))
-        results = leaves(returned)
-        known = {id(leaf) for leaf in [*before, *results]}
-        if any(isinstance(leaf, Tensor) and id(leaf) not in known for leaf in leaves(given)):
-            raise JitError(
-                f"the jitted function `{self._name}` put a tensor into a list or dict that it was given. "
-                "It only has a copy of that, so the caller would never see it: return the tensor, or assign "
-                "it to an nn.Buffer"
-            )
-        if any(isinstance(leaf, Iterator) for leaf in results):
-            raise JitError(f"the jitted function `{self._name}` returned an iterator: return a list")
-        paired = [Returned(leaf, value_of(leaf)) if isinstance(leaf, Tensor) else leaf for leaf in results]
-        return paired, outline(returned)
+        attempt, outcome = self._attempt(call.again(again(), is_fixed=True), roots, attempts)
+        if len(self._fixed) >= _MOST_RECORDINGS:
+            self._fixed.clear()
+        self._fixed.add(call.again(attempt.call.survey).key)
+        self._notices.fixed(line)
+        return attempt, outcome
 
     def _keep(self, recording: Recording, key: tuple[object, ...]) -> None:
         # In this order, so that Ctrl-C never leaves a recording in `_by_key` alone.
@@ -199,58 +224,44 @@ class Jitted:
                 self._by_key[key] = others
             del self._recent[oldest]
 
-    def _note_fixed(self, key: tuple[object, ...], line: str | None) -> None:
-        if len(self._fixed) >= _MOST_RECORDINGS:
-            self._fixed.clear()
-        self._fixed.add(key)
-        warnings.warn(
-            f"the jitted function `{self._name}` is recorded for each shape, despite `dynamic_axes`, because "
-            f"{line} turns a varying size into a plain number: use `x.shape[...]` as it is",
-            RuntimeWarning,
-            stacklevel=5,
-        )
-
-    def _note_recording(self, reason: str) -> None:
-        self.recordings += 1
-        if self.recordings == _MOST_RECORDINGS // 2:
-            warnings.warn(
-                f"the jitted function `{self._name}` has been recorded {self.recordings} times, because "
-                f"{reason}. Each recording costs more than a call without jit: pass what changes as a "
-                "tensor or a float, and name sizes that change in `dynamic_axes`",
-                RuntimeWarning,
-                stacklevel=5,
-            )
-
 
 def _drop_shortcut(reference: weakref.ref[Jitted], _: object) -> None:
     if jitted := reference():
         jitted._shortcut = jitted._steady = None
+        jitted._surroundings.surveys = {}
 
 
 @overload
-def jit(function: Decorated, dynamic_axes: DynamicAxes | None = None) -> Decorated: ...
+def jit(
+    function: Decorated, dynamic_axes: DynamicAxes | None = None, *, check: bool = False
+) -> Decorated: ...
 @overload
-def jit(*, dynamic_axes: DynamicAxes) -> Callable[[Decorated], Decorated]: ...
-def jit(function: Any = None, dynamic_axes: DynamicAxes | None = None) -> Any:
+def jit(
+    *, dynamic_axes: DynamicAxes | None = None, check: bool = False
+) -> Callable[[Decorated], Decorated]: ...
+def jit(function: Any = None, dynamic_axes: DynamicAxes | None = None, *, check: bool = False) -> Any:
     """Record the kernels of `function` on its first call, and replay them on later ones.
 
     Tensors, arrays and floats among the arguments are inputs of each replay. Their shapes, types and kinds,
     and all other arguments, select a recording. Leaves, buffers, gradients, optimizers and the random
     generator are live: a replay reads them, and repeats `backward`, `assign` and `step`, all or none.
 
-    The globals and closed-over names that `function` itself reads are watched, as are the attributes of
-    models. All other Python state is captured by the recording, and side effects such as `print` happen
-    only then. Reading a tensor's value inside raises `JitError`.
+    The globals, attributes and items that it reads are watched, through all the functions that it calls.
+    What a replay cannot repeat, such as `next(loader)` or `self.count += 1`, gives a `RuntimeWarning`.
+    `print` happens only as it records, and reading a tensor's value inside raises `JitError`.
+
+    With `check`, each replay is compared with a plain call, and a difference raises `JitError`. The step is
+    applied once.
 
     `dynamic_axes` has a dict or None for each positional argument, such as `{0: "batch", 1: "time"}`. One
     recording then serves all values of those sizes, and equal names are equal sizes. For a container, the
     entry may name its parts, as in `{"ids": {1: "time"}}`.
     """
-    if function is None and dynamic_axes is not None:
-        return functools.partial(jit, dynamic_axes=dynamic_axes)
+    if function is None:
+        return functools.partial(jit, dynamic_axes=dynamic_axes, check=check)
     if not callable(function):
         raise TypeError(f"jit needs a function, not {type(function).__name__}")
-    jitted = Jitted(function, dynamic_axes)
+    jitted = Jitted(function, dynamic_axes, check=check)
 
     # A model's attributes must not be copied, only its name.
     @functools.wraps(function, updated=())

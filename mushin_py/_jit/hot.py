@@ -39,7 +39,7 @@ def replayed_when_hot(method: Callable[[Holder], None]) -> Callable[[Holder], No
             return method(self)
         state = getattr(self, "_replays", 0)
         if isinstance(state, int):
-            self._replays = state + 1 if state < _PLAIN_CALLS else Jitted(method, None, own_kernels=False)
+            self._replays = state + 1 if state < _PLAIN_CALLS else Jitted(method, None, is_users=False)
         elif state.recordings <= _MOST_RECORDINGS:
             state((self,), {})
             return

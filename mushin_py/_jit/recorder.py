@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mushin_py._errors import JitError, ShapeError, user_line
+from mushin_py._errors import JitError, MushinError, ShapeError, user_line
 from mushin_py._graph import origins
 from mushin_py._graph.cells import Cell, current
 from mushin_py._graph.numbers import LiveSymbols, NumberTrace, plain
@@ -40,6 +40,8 @@ class Recorder(StateTracer):
         self.met: list[tuple[weakref.ref[Any], list[object]]] = []
         self._listed = set(inventory.holders)
         self._beyond: set[Cell[Any]] = set()
+        #: Where the function left its own tensors, each with the line that did so.
+        self.stores: list[tuple[str, str | None]] = []
 
     def run(self, function: Callable[[], Any]) -> Any:
         # No `with`: Ctrl-C can strike as `__exit__` is entered, and this thread would then record for ever.
@@ -92,6 +94,16 @@ class Recorder(StateTracer):
                 "outside it: compute that inside too, or freeze it, or return the result and differentiate it"
             )
         super().write(cell, content)
+
+    def escaped(self) -> MushinError:
+        stores = [f"`{path}` at {line}" if line else f"`{path}`" for path, line in self.stores[:3]]
+        where = f". It stores one in {', and in '.join(stores)}" if stores else ""
+        return self.error(f"{user_line()}: {super().escaped()}{where}")
+
+    def met_beyond(self, inventory: Inventory) -> list[object]:
+        """The holders that are still alive, and that this later inventory does not reach either."""
+        holders = [reference() for reference, _ in self.met]
+        return [holder for holder in holders if holder is not None and id(holder) not in inventory.holders]
 
     def left_holders_alone(self) -> bool:
         """False if the function itself changed a holder that it met."""

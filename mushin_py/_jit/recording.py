@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from mushin_py._backend.opencl.executable import lines_at
-from mushin_py._backend.opencl.session import Session
 from mushin_py._backend.opencl.storage import Payload
 from mushin_py._compile.plan import Options
 from mushin_py._dtypes import DType
@@ -24,9 +23,11 @@ from mushin_py._graph.primitive import DATA, SCALAR
 from mushin_py._graph.sizes import Shape, varies, with_sizes
 from mushin_py._graph.tape import Value
 from mushin_py._jit import derivative
-from mushin_py._jit.aliases import hidden_cells
 from mushin_py._jit.arguments import Inventory, Walks
 from mushin_py._jit.binding import Binding
+from mushin_py._jit.call import Call
+from mushin_py._jit.edits import Edit
+from mushin_py._jit.observer import Effect
 from mushin_py._jit.recorder import Recorder
 from mushin_py._jit.varying import Executables
 from mushin_py._ops.sources import literal, scalar
@@ -41,6 +42,19 @@ _STATE_CHANGES = "the state that it reads keeps changing"
 class Returned(NamedTuple):
     tensor: Tensor
     value: Value
+
+
+class Outcome(NamedTuple):
+    #: The leaves of what the function returned, each tensor as a `Returned`, and their containers.
+    results: list[Any]
+    structure: Any
+    #: With any of these, the results are a pair: the function's own, and the new items.
+    edits: list[Edit]
+    #: What it added to containers, as a replay does not.
+    appends: list[Effect]
+    #: The Cells, and the ids of the objects, that no others can take the place of.
+    cells: set[Cell[Any]]
+    objects: set[int]
 
 
 class _Output(NamedTuple):
@@ -93,21 +107,13 @@ class _Live(NamedTuple):
 
 class Recording:
     def __init__(
-        self,
-        name: str,
-        recorder: Recorder,
-        inventory: Inventory,
-        results: list[Any],
-        structure: Any,
-        session: Session,
-        own_kernels: bool,
+        self, name: str, recorder: Recorder, call: Call, outcome: Outcome, own_kernels: bool
     ) -> None:
-        """`results` are the leaves of what the function returned, each tensor as a `Returned`."""
-        self._name, self._session, self._numbers = name, session, recorder.numbers
+        inventory, session, results = call.inventory, call.session, outcome.results
+        self._name, self._numbers = name, recorder.numbers
+        self.edits, self.appends = outcome.edits, outcome.appends
         self._walks: Walks = {}
-        self.met = [holder for reference, _ in recorder.met if (holder := reference()) is not None]
-        #: False if the function itself changed a holder, as it must then do again.
-        self.reusable = recorder.left_holders_alone()
+        self.met = recorder.met_beyond(inventory)
         self._met_key, cells = self._extend(inventory)
         self._alive = [*inventory.alive, *self._further(inventory).alive]
         slots = {cell: slot for slot, cell in enumerate(cells)}
@@ -115,9 +121,9 @@ class Recording:
         self._captured = [cell for cell in {**recorder.reads, **recorder.writes} if cell not in slots]
         slots.update({cell: slot for slot, cell in enumerate(self._captured, start=len(slots))})
 
-        hidden = hidden_cells(inventory, [result for result in results if type(result) is not Returned])
         #: Inputs that no other can take the place of.
-        self._pinned = [(slot, cell) for slot, cell in enumerate(inventory.cells) if cell in hidden]
+        self._pinned = [(slot, cell) for slot, cell in enumerate(inventory.cells) if cell in outcome.cells]
+        self._objects = [(at, each) for at, each in enumerate(call.objects()) if each in outcome.objects]
         #: What the Values that it read were like.
         self._values: list[tuple[Any, ...]] = []
         #: The slots of the numbers that it read, with their types and positions; and of all else, with that.
@@ -202,7 +208,7 @@ class Recording:
                 self._captured.append(gradient)
         self._writes = [(slots[cell], described(content)) for cell, content in recorder.writes.items()]
         self._results = [described_result(result) for result in results]
-        self._structure = structure
+        self._structure = outcome.structure
         variables = {each.recorded: each for each in self._results if type(each) is _Variable and each.output}
         #: Each after those that it was computed from.
         self._variables = sorted(variables.values(), key=lambda each: each.recorded.id)
@@ -265,20 +271,19 @@ class Recording:
             further.visit(holder)
         return further
 
-    def match(
-        self, inventory: Inventory, sizes: Mapping[str, int]
-    ) -> tuple[list[Cell[Any]], list[Any]] | str:
+    def match(self, call: Call) -> tuple[list[Cell[Any]], list[Any]] | str:
         """The Cells and numbers for a replay, or why this recording does not fit a call with our key."""
-        key, cells = self._extend(inventory)
+        (key, cells), sizes = self._extend(call.inventory), call.sizes
         if key != self._met_key:
             return "an attribute of a model that it uses keeps changing"
         if self._captured:
             if not set(cells).isdisjoint(self._captured):
                 return "it reaches the same tensors in different ways"
             cells = cells + self._captured
-        for slot, cell in self._pinned:
-            if cells[slot] is not cell:
-                return "it can reach one of its inputs in some other way too"
+        if any(cells[slot] is not cell for slot, cell in self._pinned) or (
+            self._objects and not set(self._objects) <= set(enumerate(call.objects()))
+        ):
+            return "it returns one of its inputs inside an object, or gives one to a callback"
         for guard, line in self._symbols.guards.items():
             if not guard.holds(sizes):
                 return f"{line} depends on the value of a varying size"

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from itertools import chain, islice
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
@@ -16,8 +16,8 @@ import numpy as np
 
 from mushin_py._dtypes import DType, boolean
 from mushin_py._graph.cells import Cell, Stateful
-from mushin_py._jit.arguments import Inventory, as_input, is_opaque, snapshot_of
-from mushin_py._jit.names import Names
+from mushin_py._jit.arguments import as_input, is_opaque, snapshot_of
+from mushin_py._jit.call import Call
 from mushin_py._jit.recording import Recording
 from mushin_py._jit.snapshots import Fact, Snapshot, are_true, facts_of
 from mushin_py._ops.sources import from_array
@@ -55,20 +55,18 @@ class Shortcut:
     def __init__(
         self,
         recording: Recording,
-        call: tuple[Any, Any],
-        inputs: tuple[Any, Any],
-        names: Names,
-        inventory: Inventory,
+        call: Call,
         cells: list[Cell[Any]],
-        sizes: Mapping[str, int],
         drop: Callable[[object], object],
     ) -> None:
-        """For calls like `call`, whose `inputs`, `inventory` and `cells` have just matched `recording`.
+        """For calls like `call`, which has just matched `recording` and found `cells`.
 
         It keeps no model or tensor alive: `drop` is called when one that it depends on is freed.
         """
-        self.recording, self.sizes, self.context = recording, sizes, inventory.key[:3]
-        self._names, self._drop = names, drop
+        if recording.edits or (values := call.survey.values()) is None:
+            raise Unsuitable
+        self.recording, self.sizes, self.context = recording, call.sizes, call.inventory.key[:3]
+        self._survey, self._drop = call.survey, drop
         self._cells: list[Any] = list(cells)
         #: The place of each container among the things, and how to list its parts.
         self._containers: list[tuple[int, Callable[[Any], Iterable[object]]]] = []
@@ -79,23 +77,27 @@ class Shortcut:
         self._facts: list[Fact] = []
         #: What makes sure that an id is not used again for something else.
         self._watched: list[object] = []
-        things, converted = self._roots(*call), [*inputs[0], *([_END, inputs[1]] if inputs[1] else [])]
-        given, fixed = dict(enumerate(converted)), list[int]()
-        plain = set(map(id, names.plain.values()))
+        (arguments, keywords, _), inputs = call.given, call.inputs
+        things = self._roots(arguments, keywords, values)
+        converted = [*inputs[0], *([_END, inputs[1]] if keywords else []), _END, *inputs[2]]
+        given, fixed, surveyed = dict(enumerate(converted)), list[int](), set(call.survey.objects)
         for at, thing in enumerate(things):
             # Containers may hold one another, too.
             if len(things) > _MOST_THINGS:
                 raise Unsuitable
             if at in given and given[at] is not thing and not isinstance(thing, dict | list | tuple):
-                self._add_input(at, thing, given[at], inventory)
-            elif (parts := None if id(thing) in plain and at not in given else _parts_of(thing)) is not None:
+                self._add_input(at, thing, given[at], call)
+            elif (parts := _parts_of(thing)) is not None:
                 self._containers.append((at, parts))
+                # The survey holds only for the dataclass that it has looked at.
+                if type(thing) not in _PARTS and id(thing) in surveyed:
+                    fixed.append(at)
                 if at in given and type(thing) in _PARTS:
                     given.update(enumerate(parts(given[at]), len(things)))
                 things += [*islice(parts(thing), _MOST_THINGS), _END, type(thing)]
             else:
                 fixed.append(at)
-                self._add_fixed(at, thing, id(thing) in plain and at not in given)
+                self._add_fixed(at, thing)
         self._count, self._fixed = len(things), itemgetter(*fixed, -1)
         self._ids = list(map(id, self._fixed(things)))
         self._kinds = self._kinds_of(things)
@@ -103,14 +105,14 @@ class Shortcut:
     def _kinds_of(self, things: list[Any]) -> list[object]:
         return list(map(_kind, map(things.__getitem__, self._tensors)))
 
-    def _roots(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
+    def _roots(self, arguments: tuple[Any, ...], keywords: dict[str, Any], values: list[Any]) -> list[Any]:
         own = [*arguments, _END, keywords] if keywords else arguments
-        return [*own, _END, *self._names.values(), *self.recording.met, _END]
+        return [*own, _END, *values, *self.recording.met, _END]
 
-    def _add_input(self, at: int, argument: Any, converted: Any, inventory: Inventory) -> None:
+    def _add_input(self, at: int, argument: Any, converted: Any, call: Call) -> None:
         if (kind := type(argument)) not in (Constant, ArrayInput, np.ndarray, float):
             raise Unsuitable
-        slot = inventory.slots[converted if kind is float else converted._cell]
+        slot = call.inventory.slots[converted if kind is float else converted._cell]
         self._cells[slot] = None
         if kind is float:
             return self.inputs.append(Input(at, slot, kind, None, None, None))
@@ -120,7 +122,7 @@ class Shortcut:
         is_same = kind is np.ndarray and value.dtype is not boolean and dtype == value.dtype.numpy
         self.inputs.append(Input(at, slot, kind, value.shape, dtype, value.dtype if is_same else None))
 
-    def _add_fixed(self, at: int, thing: object, is_plain: bool) -> None:
+    def _add_fixed(self, at: int, thing: object) -> None:
         if isinstance(thing, Tensor):
             self._tensors.append(at)
             self._facts += facts_of([thing])
@@ -131,14 +133,16 @@ class Shortcut:
             self._holders.append((at, snapshot))
             self._facts += snapshot.facts
             self._watched.append(weakref.ref(thing, self._drop))
-        elif is_plain or is_opaque(thing):
+        elif is_opaque(thing):
             self._watched.append(thing)
         else:
             raise Unsuitable
 
     def things(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any] | None:
-        """The arguments, the names' values and their parts, or None if anything has been rebound."""
-        things = self._roots(arguments, keywords)
+        """The arguments, what the survey hands on and their parts, or None if anything has changed."""
+        if (values := self._survey.values()) is None:
+            return None
+        things = self._roots(arguments, keywords, values)
         try:
             for at, parts in self._containers:
                 things += [*parts(thing := things[at]), _END, type(thing)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -55,6 +56,14 @@ def _recomputing(f: Callable[..., Any]) -> Callable[..., Any]:
     return wrapping(f, recomputed)
 
 
+class _Muted(threading.local):
+    #: Set during the plain call that `jit(check=True)` compares with, so that callbacks are called once.
+    on = False
+
+
+muted = _Muted()
+
+
 def _has_elements(leaf: object) -> bool:
     if isinstance(leaf, np.ndarray | np.generic):
         return leaf.dtype.kind in "biuf"
@@ -72,6 +81,8 @@ def callback(f: Callable[..., object], *tensors: object) -> None:
     """
     if not callable(f):
         raise TypeError(f"mu.callback takes the function first, not {type(f).__name__}")
+    if muted.on:
+        return
     structure, leaves = trees.outline(tensors), trees.leaves(tensors)
     values: list[Value] = []
     #: For each leaf that is read from the device, whether it is a number.

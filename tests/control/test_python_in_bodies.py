@@ -179,7 +179,7 @@ def test_a_second_trace_repeats_no_effect_and_a_float_as_init_records_once():
         mu.callback(seen.append, x)
         return (carry[0] + x, carry[1] + x), None
 
-    step = mu.jit(lambda start: (recordings.append(1), mu.scan(body, (start, 0), XS)[0][0])[1])
+    step = mu.jit(lambda start: (recordings.append(None), mu.scan(body, (start, 0), XS)[0][0])[1])
     assert [step(1.0).item(), step(2.0).item()] == [7, 8]
     assert (count.item(), seen, len(recordings)) == (6, [1, 2, 3] * 2, 1)
 

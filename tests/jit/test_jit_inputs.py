@@ -309,7 +309,8 @@ def test_a_function_that_rebinds_what_it_reads_stays_right():
         sign = -sign
         return x * sign
 
-    assert [alternate(X).tolist()[0] for _ in range(5)] == [-1, 1, -1, 1, -1]
+    with pytest.warns(RuntimeWarning, match="changes `sign`"):
+        assert [alternate(X).tolist()[0] for _ in range(5)] == [-1, 1, -1, 1, -1]
 
 
 def test_a_function_that_swaps_a_models_tensors_stays_right():
@@ -321,15 +322,8 @@ def test_a_function_that_swaps_a_models_tensors_stays_right():
         model.weight, model.spare = model.spare, model.weight
         return model(x)
 
-    assert [swap(X).tolist()[0] for _ in range(3)] == [3, 2, 3]
-
-
-def test_other_python_state_is_captured():
-    settings = {"factor": 2.0}
-    scaled = mu.jit(lambda x: x * settings["factor"])
-    scaled(X)
-    settings["factor"] = 3.0
-    assert scaled(X).tolist() == [2, 4]
+    with pytest.warns(RuntimeWarning, match="changes `model.weight`"):
+        assert [swap(X).tolist()[0] for _ in range(3)] == [3, 2, 3]
 
 
 def test_recordings_are_bounded_and_one_warning_gives_the_reason():

@@ -74,7 +74,7 @@ def test_floats_and_arrays_stay_inputs_of_a_jitted_transform():
 
     @mu.jit
     def derivatives(x, scale, v):
-        calls.append(x.shape)
+        calls.append(None)
         return mu.jvp(lambda s: s * s, (scale,), (scale,))[1], mu.hvp(lambda x: (x * x * x).sum(), x, v)
 
     for scale in (2.0, 3.0):

@@ -1,0 +1,81 @@
+"""The warnings of one jitted function. Each is given once, at the user's call."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import traceback
+import warnings
+from collections.abc import Iterable
+
+from mushin_py._jit.foreign import Difference
+from mushin_py._jit.observer import Effect
+from mushin_py._jit.survey import Survey
+
+#: Comparing more bytes than this on each call takes milliseconds.
+_MOST_COMPARED = 32 << 20
+_HERE = os.path.dirname(__file__)
+
+
+class Notices:
+    def __init__(self, name: str, line: str) -> None:
+        """`line` is where the function starts."""
+        self._function, self._line = f"the jitted function `{name}`", line
+        self._given: set[object] = set()
+        #: What the last recording did that no replay can.
+        self._last: set[tuple[str | None, str]] = set()
+
+    def _warn(self, subject: object, message: str) -> None:
+        if subject not in self._given:
+            frames = [frame for frame, _ in traceback.walk_stack(inspect.currentframe())]
+            ours = (at for at, frame in enumerate(frames) if not frame.f_code.co_filename.startswith(_HERE))
+            warnings.warn(message, RuntimeWarning, stacklevel=next(ours, 0) + 1)
+            self._given.add(subject)
+
+    def effects(self, effects: list[Effect]) -> None:
+        """What happens only once, such as filling a cache, is no cause for alarm."""
+        last, self._last = self._last, {(each.line, each.action) for each in effects}
+        for line, action, remedy in effects:
+            if (line, action) in last:
+                self._warn(
+                    "effect",
+                    f"{line or self._line}: {self._function} {action}, which a replay cannot repeat. So "
+                    f"it is recorded again on each call, which is right but slower than no jit: {remedy}",
+                )
+
+    def skipped(self, appends: Iterable[Effect]) -> None:
+        for line, action, remedy in appends:
+            self._warn(
+                action,
+                f"{line or self._line}: {self._function} {action} only as it is recorded, and not in a "
+                f"replay: {remedy}",
+            )
+
+    def differences(self, differences: Iterable[Difference]) -> None:
+        for line, message, _ in differences:
+            self._warn(line, f"{line}: {self._function} {message}")
+
+    def cost(self, survey: Survey) -> None:
+        if survey.cost > _MOST_COMPARED:
+            self._warn(
+                "cost",
+                f"{self._line}: {self._function} reads `{survey.costliest[1]}`, so each call compares "
+                f"{survey.cost >> 20} MiB to see whether it has changed: make it a mu.Constant, or set an "
+                "array's `flags.writeable` to False",
+            )
+
+    def fixed(self, line: str | None) -> None:
+        self._warn(
+            ("fixed", line),
+            f"{self._function} is recorded for each shape, despite `dynamic_axes`, because {line} turns a "
+            "varying size into a plain number: use `x.shape[...]` as it is",
+        )
+
+    def recorded_often(self, count: int, reason: str) -> None:
+        if "effect" not in self._given:
+            self._warn(
+                "often",
+                f"{self._function} has been recorded {count} times, because {reason}. Each recording costs "
+                "more than a call without jit: pass what changes as a tensor or a float, and name sizes that "
+                "change in `dynamic_axes`",
+            )
