@@ -55,7 +55,7 @@ def _is_data(thing: Any, depth: int) -> bool:
     if (kind := type(thing)) in (tuple, list, dict) or (issubclass(kind, tuple) and hasattr(kind, "_make")):
         parts = thing.values() if kind is dict else thing
         return bool(depth) and 0 < len(parts) <= _LONGEST_BATCH and all(_is_data(p, depth - 1) for p in parts)
-    return thing.dtype.kind in "biuf" if kind is np.ndarray else kind in (float, np.float64, Constant)
+    return thing.dtype.kind in "biufc" if kind is np.ndarray else kind in (float, np.float64, Constant)
 
 
 def as_input(argument: Any) -> Any:

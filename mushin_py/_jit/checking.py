@@ -62,7 +62,8 @@ def _elements(things: list[Any]) -> list[Any]:
 
 
 def _is_numeric(thing: object) -> bool:
-    return is_array(type(thing)) or isinstance(thing, int | float | np.number | np.bool_)
+    kind: type = type(thing)
+    return is_array(kind) or isinstance(thing, int | float | np.number | np.bool_)
 
 
 def _in_results(found: list[Any], expected: list[Any]) -> str | None:
@@ -74,7 +75,7 @@ def _in_results(found: list[Any], expected: list[Any]) -> str | None:
 
 def _in_state(cells: list[Cell[Any]], wanted: list[Any]) -> str | None:
     found, expected = _elements([cell.content for cell in cells]), _elements(wanted)
-    by_cell = dict(zip(cells, expected, strict=True))
+    by_cell: dict[object, Any] = dict(zip(cells, expected, strict=True))
     gradients = [by_cell.get(each.gradient) if type(each) is Value else None for each in wanted]
     floor = _NOISE * max([_largest(each) for each in gradients if each is not None], default=0.0)
     for new, old, gradient in zip(found, expected, gradients, strict=True):

@@ -170,6 +170,10 @@ class Findings:
     def finish(self) -> None:
         self.settings = Settings(self._parts, self._paths, self._alive)
         self.objects = list(self._met)
+        if (count := len(self._same)) > 1000:
+            # Looking at one place takes as long as comparing about 400 bytes.
+            self.cost += 400 * count
+            self.costliest = max(self.costliest, (400 * count, self._paths[-1].partition("[")[0]))
         self._reads = [slot.read for slot in self.fed + self.handed]
         self._keys = list(chain.from_iterable(self._keyed))
         self._ids = list(map(id, self._objects + self._keys))

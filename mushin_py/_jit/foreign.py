@@ -20,7 +20,7 @@ _OTHER_IN_PYTORCH = frozenset({"std", "var", "transpose", "split", "repeat", "so
 _SAME_FOR_A_COLUMN = frozenset({"sum", "mean", "min", "max", "cumsum", "argmax", "argmin"})
 _SAME_IN_PANDAS = _SIZES | {"abs", "round", "clip", "T", "astype"}
 #: The types of arrays that a tensor keeps.
-_KEPT = frozenset(map(np.dtype, ("float32", "float64", "int32", "int64", "bool")))
+_KEPT = frozenset(map(np.dtype, ("float32", "float64", "int32", "int64", "bool", "complex64", "complex128")))
 
 
 class Origin(NamedTuple):
@@ -36,7 +36,8 @@ class Origin(NamedTuple):
 
 def origins_of(given: list[Any]) -> list[Origin | None]:
     """For each leaf of the arguments."""
-    return [_origin(leaf, given) if is_array(type(leaf)) else None for leaf in given]
+    kinds: list[type] = list(map(type, given))
+    return [_origin(leaf, given) if is_array(kind) else None for leaf, kind in zip(given, kinds, strict=True)]
 
 
 def _origin(array: Any, given: list[Any]) -> Origin:
@@ -89,6 +90,9 @@ class StandIns:
         code, caller = frame.f_code, frame.f_back
         if self.pending or code.co_varnames[:1] != ("self",) or caller is None:
             return
+        # A decorator's wrapper only passes its arguments on.
+        while not caller.f_code.co_argcount and not self._usage.is_users(caller.f_globals) and caller.f_back:
+            caller = caller.f_back
         if not self._usage.is_users(caller.f_globals) or self._usage.is_users(frame.f_globals):
             return
         if (own := self.origins.get(id((given := frame.f_locals).get("self")))) is None:

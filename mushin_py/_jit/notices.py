@@ -59,9 +59,9 @@ class Notices:
         if survey.cost > _MOST_COMPARED:
             self._warn(
                 "cost",
-                f"{self._line}: {self._function} reads `{survey.costliest[1]}`, so each call compares "
-                f"{survey.cost >> 20} MiB to see whether it has changed: make it a mu.Constant, or set an "
-                "array's `flags.writeable` to False",
+                f"{self._line}: {self._function} reads `{survey.costliest[1]}`, which is large, and each "
+                "call has to see whether it has changed: pass the part that is needed as an argument, make "
+                "it a mu.Constant, or set an array's `flags.writeable` to False",
             )
 
     def fixed(self, line: str | None) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import operator
 import queue
 import random
@@ -54,18 +53,8 @@ def or_missing(read: Callable[..., Any], *arguments: object) -> Any:
     """For an empty closure cell, slot or context variable."""
     try:
         return read(*arguments)
-    except (ValueError, AttributeError, LookupError):
+    except (ValueError, AttributeError, LookupError, ReferenceError):
         return MISSING
-
-
-def cached_objects(function: Any) -> list[object]:
-    """The objects and dicts that a function under `functools.cache` has returned, as `get_config()` might."""
-    # There is no other way to ask. A bounded cache gives its results first, and then comes the table.
-    parts = gc.get_referents(function)
-    table = next((at - 1 for at, part in enumerate(parts) if part is function.__wrapped__), 0)
-    results = [*parts[:table], *(parts[table].values() if type(parts[table]) is dict else ())]
-    holders = [each for each in results if type(each) is dict or type(each).__dictoffset__]
-    return [each for each in holders if not issubclass(type(each), type | Tensor)]
 
 
 @lru_cache(maxsize=1024)
@@ -78,7 +67,7 @@ def has_elements(kind: type) -> bool:
 
 def layout_of(array: Any) -> tuple[object, ...]:
     labels = [tuple(axis) for axis in getattr(array, "axes", ())]
-    return type(array), np.shape(array), str(getattr(array, "dtype", None)), *labels
+    return type(array), np.shape(array), getattr(type(array), "dtype", None) and array.dtype, *labels
 
 
 def elements_of(array: Any) -> object:

@@ -10,8 +10,9 @@ from typing import Any
 
 from mushin_py._graph.cells import Stateful
 from mushin_py._jit.arguments import is_array, is_tensors
+from mushin_py._jit.callables import entry_points
 from mushin_py._jit.places import is_atom
-from mushin_py._jit.survey import Survey, entry_points
+from mushin_py._jit.survey import Survey
 from mushin_py._jit.usage import Usage, package_of
 from mushin_py._tensor import Tensor
 
@@ -22,7 +23,7 @@ def roots_among(given: list[Any]) -> list[object]:
     """The leaves of the arguments that may lead to more than the inventory sees."""
     roots: list[object] = []
     for leaf in given:
-        kind = type(leaf)
+        kind: type = type(leaf)
         if kind is MethodType:
             roots += (leaf.__func__, leaf.__self__)
         elif not (issubclass(kind, Tensor | slice) or is_atom(leaf) or is_array(kind)):

@@ -9,7 +9,6 @@ from __future__ import annotations
 import argparse
 import contextvars
 import dataclasses
-import functools
 import io
 import os
 import threading
@@ -35,6 +34,7 @@ import numpy as np
 from mushin_py._graph.cells import Stateful
 from mushin_py._jit import places
 from mushin_py._jit.arguments import LONGEST_SEARCH, is_feedable, is_table, is_tensors
+from mushin_py._jit.callables import CACHED, WRAPPERS, cached_objects, runs_any
 from mushin_py._jit.findings import Findings
 from mushin_py._jit.places import MISSING, Slot, is_atom, or_missing
 from mushin_py._jit.usage import GROWERS, GROWS, REPLACED, SIZE, Usage, Use, package_of
@@ -45,21 +45,9 @@ _PLAIN_CONTAINERS = frozenset({*_CONTAINERS, OrderedDict, defaultdict, Counter})
 #: An instance of only these and the user's classes is no more than its attributes and items.
 _TRANSPARENT = ("object", "Generic", "ABC", "Protocol", "_AttributeHolder", "Mapping", "Sequence")
 _BAGS = (SimpleNamespace, argparse.Namespace, *_CONTAINERS)
-_CACHED = type(functools.cache(len))
-#: The attributes through which these call or read something else.
-_WRAPPERS: dict[type, tuple[str, ...]] = {
-    MethodType: ("__func__", "__self__"),
-    partial: ("func", "args", "keywords"),
-    functools.partialmethod: ("func", "args", "keywords"),
-    property: ("fget", "fset"),
-    functools.cached_property: ("func",),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-    _CACHED: ("__wrapped__",),
-    slice: ("start", "stop", "step"),
-}
 #: In the place of a use: a part of a model that no user's code names, where only more code is looked for.
 _UNNAMED: Use = {object(): None}
+_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
 _attribute = object.__getattribute__
 
 
@@ -126,7 +114,7 @@ class Survey(Findings):
         self._pending.append((slot, thing, use, inside or issubclass(type(thing), Stateful)))
 
     def _visit(self, slot: Slot, thing: Any, use: Use, inside: bool) -> None:
-        kind = type(thing)
+        kind: type = type(thing)
         is_container, is_array = issubclass(kind, (*_CONTAINERS, Mapping)), places.has_elements(kind)
         if use is _UNNAMED and is_array:
             return
@@ -139,12 +127,12 @@ class Survey(Findings):
         self._visited.add(visit)
         if is_array:
             self._array(slot, thing, use)
-        elif kind in _WRAPPERS:
-            for name in _WRAPPERS[kind]:
+        elif kind in WRAPPERS:
+            for name in WRAPPERS[kind]:
                 self._fixed(
                     slot.path, getattr(thing, name), name=slot.name, inside=inside and kind is MethodType
                 )
-            for result in places.cached_objects(thing) if kind is _CACHED else ():
+            for result in cached_objects(thing) if kind is CACHED else ():
                 self._fixed(f"{slot.path}()", result, name=slot.name)
         elif kind is FunctionType:
             self._function(slot, thing)
@@ -165,7 +153,7 @@ class Survey(Findings):
         else:
             if is_container and not issubclass(kind, Stateful):
                 self._container(slot, thing, use, inside)
-            if kind not in _PLAIN_CONTAINERS:
+            if kind not in _PLAIN_CONTAINERS and kind is not MappingProxyType:
                 self._instance(slot, thing, inside)
 
     def _array(self, slot: Slot, array: Any, use: Use) -> None:
@@ -241,6 +229,13 @@ class Survey(Findings):
         elif not usage.is_users(function.__globals__):
             # What a decorator or a transform has wrapped.
             parts = [or_missing(getattr, cell, "cell_contents") for cell in cells.values()]
+            parts += [
+                each
+                for part in parts
+                if type(part) is dict
+                for each in part.values()
+                if type(each) is FunctionType
+            ]
             for part in filter(callable, [*parts, vars(function).get("__wrapped__")]):
                 if package_of(type(part).__module__) != "mushin_py" or issubclass(type(part), Stateful):
                     self._fixed(slot.path, part, name=slot.name)
@@ -262,16 +257,11 @@ class Survey(Findings):
                     variable = Slot(name, name, read, partial(setattr, cell, "cell_contents"), name)
                     self._follow(id(cell), variable, usage.variables[name])
 
-    def _has_run(self, thing: Any) -> bool:
-        """Python and this library call methods that the user's code never names."""
-        if type(thing) is FunctionType:
-            return thing.__code__ in self._usage.codes or self._has_run(vars(thing).get("__wrapped__"))
-        return any(self._has_run(getattr(thing, name)) for name in _WRAPPERS.get(type(thing), ()))
-
     def _class(self, slot: Slot, kind: type) -> None:
         self.identify(slot, kind)
         if not self._usage.is_users_class(kind):
             return
+        # Python and this library call methods that the user's code never names.
         members = vars(kind)
         self.expect_keys(members)
         for name in [*members, *self._usage.stored.difference(members)]:
@@ -279,10 +269,12 @@ class Survey(Findings):
             member = Slot(f"{kind.__name__}.{name}", name, read, write, (id(kind), name))
             if name not in members:
                 self.note((id(kind), name), member, MISSING)
-            elif (is_named := self._usage.names(name) and name != "__dict__") or self._has_run(members[name]):
+            elif (is_named := self._usage.names(name) and name != "__dict__") or runs_any(
+                members[name], self._usage.codes
+            ):
                 self.add(member, name)
                 self._follow((id(kind), name), member, self._usage.attribute(name) if is_named else None)
-        for base in kind.__bases__:
+        for base in (*kind.__bases__, type(kind)):
             self._fixed(slot.path, base)
 
     def _instance(self, slot: Slot, thing: Any, inside: bool) -> None:
@@ -321,6 +313,10 @@ class Survey(Findings):
         if kind in (contextvars.ContextVar, weakref.ref):
             read = partial(or_missing, *([thing.get] if kind is contextvars.ContextVar else [call, thing]))
             self._follow(id(thing), Slot(slot.path, slot.name, read), None)
+        elif kind in weakref.ProxyTypes:
+            self._fixed(slot.path, or_missing(attrgetter("__repr__.__self__"), thing), name=slot.name)
+        elif kind in _VIEWS:
+            self._fixed(slot.path, thing.mapping, name=slot.name)
         elif kind is attrgetter:
             self._usage.add_strings(tuple(".".join(thing.__reduce__()[1]).split(".")))
         elif places.progress_of(thing) is not None or (
@@ -356,14 +352,3 @@ class Survey(Findings):
             absent = Slot(f"{slot.path}.{name}", name, partial(attributes.get, name, MISSING))
             self.note((id(attributes), name), absent, MISSING)
             self.is_read[id(attributes), name] = usage.attribute(name) != {REPLACED: None}
-
-
-def entry_points(function: Any) -> Iterator[FunctionType]:
-    """The functions that calling `function` is known to run, before it has run."""
-    if type(function) is FunctionType:
-        yield function
-        yield from entry_points(vars(function).get("__wrapped__"))
-    elif type(function) in _WRAPPERS:
-        yield from entry_points(getattr(function, _WRAPPERS[type(function)][0]))
-    elif callable(function) and type(method := type(function).__call__) is FunctionType:
-        yield method

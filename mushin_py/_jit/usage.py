@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dis
 import os
+import re
 import sys
 from collections.abc import Iterable
 from functools import lru_cache
@@ -206,10 +207,11 @@ class Usage:
         changing = {_line(each) for each in steps if each.opname == "STORE_SUBSCR" or _is_in_place(each)}
         for at, step in enumerate(steps[:-4]):
             verb, _, kind = step.opname.partition("_")
+            self.is_reflective |= step.opname == "MATCH_CLASS" and bool(step.arg)
             if type(name := step.argval) is not str or not (name.isidentifier() or verb == "IMPORT"):
                 self.add_strings(name if _is_constant(step) else None)
                 continue
-            use = (
+            use: Use = (
                 _use_from(steps, at + 1) if verb == "LOAD" else {REPLACED: None} if verb == "STORE" else None
             )
             if kind == "CONST":
@@ -220,6 +222,9 @@ class Usage:
                 self._add_import(name, namespace.get("__package__"))
             elif kind in ("GLOBAL", "NAME"):
                 _add(own, name, use)
+                if name == "globals":
+                    keys = _use_from(steps, at + 2) or namespace
+                    own.update({key: None for key in keys if type(key) is str and not key.startswith("_")})
             elif kind.endswith("DEREF"):
                 if name in code.co_freevars:
                     _add(self.variables, name, use)
@@ -237,10 +242,11 @@ class Usage:
         return True
 
     def add_strings(self, constant: Any) -> None:
-        """Any of them may be given to `getattr`, or stand in a `match`."""
+        """Any of them may be given to `getattr`, stand in a `match`, or be a template for `format`."""
         for each in constant if type(constant) in (tuple, frozenset) else [constant]:
-            if type(each) is str and each.isidentifier():
-                self.attributes[each] = None
+            if type(each) is str:
+                names = [each] if each.isidentifier() else re.findall(r"\.(\w+)(?=[^{}]*})", each[:1000])
+                self.attributes.update(dict.fromkeys(names))
 
     def _add_import(self, name: str, package: object) -> None:
         modules = self.namespaces.setdefault(id(sys.modules), (sys.modules, {}))[1]

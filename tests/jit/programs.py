@@ -12,7 +12,7 @@ import mushin_py as mu
 
 PRELUDE = """
 import argparse, collections, contextvars, dataclasses, enum, functools, itertools, operator, os, queue
-import random, sys, threading, time, types
+import random, sys, threading, time, types, weakref
 import numpy as np
 import mushin_py as mu
 from mushin_py import nn, optim
@@ -20,6 +20,18 @@ from mushin_py import nn, optim
 
 SETTINGS = {
     "global": ("a = 2.0", "a", "a = v"),
+    "globals()": ("a0 = 2.0", "globals()['a0']", "a0 = v"),
+    "eval": ("a1 = 2.0", "eval('a1')", "a1 = v"),
+    "metaclass": ("class Meta(type): n = 2.0\nclass A2(metaclass=Meta): pass", "A2.n", "Meta.n = v"),
+    "view": ("a3 = {'n': 2.0}; a4 = a3.values()", "sum(a4)", "a3['n'] = v"),
+    "template": ("a5 = argparse.Namespace(zz=2.0)", "float('{0.zz}'.format(a5))", "a5.zz = v"),
+    "proxy": ("a6 = argparse.Namespace(n=2.0); a7 = weakref.proxy(a6)", "a7.n", "a6.n = v"),
+    "match": (
+        "@dataclasses.dataclass\nclass A8: p: float\na8 = A8(2.0)\n"
+        "def a9():\n match a8:\n  case A8(n): return n",
+        "a9()",
+        "a8.p = v",
+    ),
     "integer": ("b = 2", "b", "b = int(v)"),
     "global of a helper": ("c = 2.0\ndef c1(): return c\ndef c2(): return c1()", "c2()", "c = v"),
     "swapped helper": ("def d(): return 2.0", "d()", "d = functools.partial(float, v)"),
