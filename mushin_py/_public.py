@@ -45,6 +45,7 @@ from mushin_py._tensor import Constant, Tape, TapeNode, Tensor, Variable
 from mushin_py._tensor.arranging import meshgrid
 from mushin_py._tensor.autocast import autocast
 from mushin_py._tensor.constructors import arange, eye, full, linspace, ones, ones_like, zeros, zeros_like
+from mushin_py._tensor.distributions import beta, dirichlet, gamma, poisson
 from mushin_py._tensor.elementwise import maximum, minimum, where
 from mushin_py._tensor.indexing import scatter_add
 from mushin_py._tensor.movement import concat, stack
@@ -86,6 +87,7 @@ __all__ = [
     "atan2",
     "autocast",
     "batches",
+    "beta",
     "bfloat16",
     "bincount",
     "bool",
@@ -98,6 +100,7 @@ __all__ = [
     "cond",
     "detect_nan",
     "device",
+    "dirichlet",
     "distributed",
     "einsum",
     "export_onnx",
@@ -107,6 +110,7 @@ __all__ = [
     "float32",
     "float64",
     "full",
+    "gamma",
     "gemm",
     "get_rng_state",
     "grad",
@@ -133,6 +137,7 @@ __all__ = [
     "ones_like",
     "optim",
     "outer",
+    "poisson",
     "profile",
     "rand",
     "randint",

@@ -148,10 +148,17 @@ remainder = Elementwise(
 power: Elementwise = Elementwise(
     "power",
     # The guards keep 0 * inf out of x ** 0 and 0 ** b, at every order.
-    lambda t, y, a, b: multiply(t, multiply(b, power(where(_both_zero(a, b), 1, a), subtract(b, 1)))),
+    lambda t, y, a, b: multiply(t, multiply(b, _one_power_less(where(_both_zero(a, b), 1, a), b))),
     lambda t, y, a, b: multiply(t, multiply(y, log(where(equal(a, 0), 1, a)))),
     cost=40,
 )
+
+
+_power_correction = Elementwise("power_correction", cost=20)
+
+
+def _one_power_less(a: Value, b: Value) -> Value:
+    return multiply(power(a, subtract(b, 1)), _power_correction(a, b))
 
 
 def _both_zero(a: Value, b: Value) -> Value:

@@ -18,6 +18,8 @@ _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617
 _FAR = (10, 6)
 #: Where digamma is zero, as a short part and the rest.
 _DIGAMMA_ROOT = (1.4616317749023438, 3.7006601859126265e-07)
+#: A probability whose logarithm is above this is the greatest of its row, and near 1.
+LEADING = -0.25
 
 _exp, _log, _sqrt = (partial(call, name) for name in ("exp", "log", "sqrt"))
 
@@ -45,6 +47,12 @@ def _hypot(a: Term, b: Term) -> Term:
     return longer * _sqrt(call("multiply_add", ratio, ratio, 1))
 
 
+def _power_correction(a: Term, b: Term) -> Term:
+    """a to the power of what b - 1 lost in rounding."""
+    change = (b - ((b - 1) + 1)) * _log(a)
+    return where(abs(change) < 0.01, 1 + change, 1)
+
+
 def _logaddexp(a: Term, b: Term) -> Term:
     gap = where(a.equals(b), 0, abs(a - b))
     return where(a > b, a, b) + call("log1p", _exp(-gap))
@@ -56,9 +64,9 @@ def _logistic_slope(height: float, scale: float, x: Term) -> Term:
 
 
 def _exp_less_leading(y: Term) -> Term:
-    """exp(y) for a y that is not positive, but less 1 from -1/4 up."""
+    """exp(y) for a y that is not positive, but less 1 above `LEADING`."""
     series = polynomial(y, [1 / math.factorial(n) for n in range(1, 7 if y.single else 13)])
-    return where(y > -0.25, y * series, _exp(y))
+    return where(y > LEADING, y * series, _exp(y))
 
 
 def _exp_excess(x: Term) -> Term:
@@ -196,7 +204,10 @@ def _polygamma(order: int, x: Term) -> Term:
 
 
 _EXPANSIONS: dict[str, Callable[..., Term]] = {
+    # PoCL's own tangent goes wrong in a tiny lane beside a large one.
+    "tan": lambda x: call("sin", x) / call("cos", x),
     "atan2": _atan2,
+    "power_correction": _power_correction,
     "hypot": _hypot,
     "logaddexp": _logaddexp,
     "sigmoid_slope": partial(_logistic_slope, 1, 1),

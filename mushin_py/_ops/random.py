@@ -17,6 +17,8 @@ from mushin_py._ops.structure import reshape
 
 #: 64 bits for a counter and a key, all int64: Philox 2x32 with ten rounds (Salmon and others, 2011).
 philox = Elementwise("philox", cost=40)
+#: The bits, or others where they are among the lowest so many values, which the second operand gives.
+even_bits = Elementwise("even_bits", cost=10)
 #: The leading bits, as a fraction in [0, 1).
 unit_interval: dict[DType, Elementwise] = {
     dtype: Elementwise("unit_interval", result=dtype) for dtype in (float32, float64)

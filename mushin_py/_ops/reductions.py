@@ -7,15 +7,16 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mushin_py._dtypes import boolean, int32
+from mushin_py._dtypes import boolean, float32, int32
 from mushin_py._graph.function import Equation
 from mushin_py._graph.primitive import Primitive, Type
 from mushin_py._graph.sizes import Shape
 from mushin_py._graph.tape import Value
 from mushin_py._ops import core
 from mushin_py._ops import elementwise as each
-from mushin_py._ops.sources import constant, iota, number_text
-from mushin_py._ops.structure import reduce_sum, reshape, shifted
+from mushin_py._ops.expansions import LEADING
+from mushin_py._ops.sources import constant, iota, literal, number_text
+from mushin_py._ops.structure import all_batched, broadcast, reduce_sum, reshape, shifted
 
 
 class _OverAxes(Primitive):
@@ -104,16 +105,19 @@ def _softmax(x: Value, axes: Shape) -> Value:
     return each.multiply(weights, each.divide(1, reduce_sum(weights, axes)))
 
 
-def _log_softmax(x: Value, axes: Shape) -> Value:
-    centred = each.subtract(x, reduce_max(x, axes))
-    return each.subtract(centred, each.log(reduce_sum(each.exp(centred), axes)))
+def _log_of_sum(centred: Value, axes: Shape) -> Value:
+    """log(sum(exp(centred))). The peak's own 1 is kept out of the sum, where it would swallow small terms."""
+    is_peak = each.equal(centred, 0)
+    rest = reduce_sum(each.where(is_peak, 0, each.exp(centred)), axes)
+    ties = each.subtract(reduce_sum(each.cast(is_peak, centred.dtype), axes), 1)
+    return each.log1p(each.add(rest, ties))
 
 
 def _logsumexp(x: Value, axes: Shape) -> Value:
     peak = reduce_max(x, axes)
     # An infinite peak would make inf - inf of a sum that is plainly infinite or zero.
-    peak = each.where(each.less(each.absolute(peak), math.inf), peak, 0)
-    return each.add(each.log(reduce_sum(each.exp(each.subtract(x, peak)), axes)), peak)
+    peak = each.where(each.is_finite(peak), peak, 0)
+    return each.add(_log_of_sum(each.subtract(x, peak), axes), peak)
 
 
 def _weighted(tangent: Value, weights: Value, axes: Shape) -> Value:
@@ -123,13 +127,85 @@ def _weighted(tangent: Value, weights: Value, axes: Shape) -> Value:
 softmax: _WithRule = _WithRule(
     "softmax", _softmax, lambda t, y, x, axes: each.multiply(y, each.subtract(t, _weighted(t, y, axes)))
 )
-log_softmax = _WithRule(
-    "log_softmax", _log_softmax, lambda t, y, x, axes: each.subtract(t, _weighted(t, each.exp(y), axes))
-)
 #: The axes keep a length of 1.
 logsumexp = _WithRule(
     "logsumexp", _logsumexp, lambda t, y, x, axes: _weighted(t, softmax(x, axes), axes), reduces=True
 )
+
+
+#: exp(y), less 1 above `LEADING`.
+_exp_less_leading = each.Elementwise(
+    "exp_less_leading", lambda t, _, y: each.multiply(t, each.exp(y)), cost=20
+)
+
+
+class _LogSoftmax(_OverAxes):
+    """A probability near 1 enters the derivative as 1 and a remainder, which keeps its digits."""
+
+    _reduces = False
+    transposes = True
+
+    def decompose(self, parameter: Shape, *inputs: Value) -> Value:
+        centred = each.subtract(inputs[0], reduce_max(inputs[0], parameter))
+        return each.subtract(centred, _log_of_sum(centred, parameter))
+
+    def linearize(self, result: Value, tangents: Sequence[Value | None]) -> Value:
+        (tangent,), axes = tangents, result.parameter
+        assert tangent is not None
+        leading = reduce_sum(each.where(each.greater(result, LEADING), tangent, 0), axes)
+        return each.subtract(
+            each.subtract(tangent, leading), _weighted(tangent, _exp_less_leading(result), axes)
+        )
+
+    def transpose(self, result: Value, cotangent: Value, position: int) -> Value:
+        total = broadcast(reduce_sum(cotangent, result.parameter), result.shape)
+        own = each.where(each.greater(result, LEADING), each.subtract(cotangent, total), cotangent)
+        return each.subtract(own, each.multiply(_exp_less_leading(result), total))
+
+
+log_softmax = _LogSoftmax("log_softmax")
+
+
+class _RootOfSquares(Primitive):
+    def __call__(self, value: Value, divisor: Value, axes: Shape) -> Value:
+        """sqrt(sum(value^2) / divisor), though the squares overflow or underflow. Its derivative at 0 is 0.
+
+        `divisor` has the shape of the result, where the axes keep a length of 1, and has no derivative.
+        """
+        return self.bind((value, divisor), axes)
+
+    def infer(self, parameter: Shape, *inputs: Value) -> Type:
+        return inputs[1].shape, inputs[1].dtype
+
+    def decompose(self, parameter: Shape, *inputs: Value) -> Value:
+        x, divisor = map(each.widened, inputs)
+        # Three sums in one walk, at scales that are powers of 2 and so change no digit.
+        scale, large, tiny = (
+            (2.0**88, 2.0**30, 2.0**-60) if x.dtype is float32 else (2.0**600, 2.0**300, 2.0**-800)
+        )
+        # Processors are slow to underflow, so what would is left out where it is negligible.
+        shrunk = each.multiply(each.where(each.greater(each.absolute(x), large), x, 0), 1 / scale)
+        plain, low, high = (
+            reduce_sum(each.multiply(terms, terms), parameter)
+            for terms in (x, shrunk, each.multiply(x, scale))
+        )
+        overflows, underflows = each.equal(plain, math.inf), each.less(plain, tiny)
+        root = each.sqrt(
+            each.divide(each.where(overflows, low, each.where(underflows, high, plain)), divisor)
+        )
+        back = each.where(overflows, scale, each.where(underflows, 1 / scale, literal(1, x.dtype)))
+        return each.cast(each.multiply(root, back), inputs[0].dtype)
+
+    def linearize(self, result: Value, tangents: Sequence[Value | None]) -> Value | None:
+        (x, divisor), is_zero = result.inputs, each.equal(result, 0)
+        directions = each.divide(x, each.where(is_zero, math.inf, result))
+        return tangents[0] and each.divide(_weighted(tangents[0], directions, result.parameter), divisor)
+
+    def batch(self, example: Equation, inputs: Sequence[Value], batched: Sequence[bool]) -> Value:
+        return self.bind(all_batched(inputs, batched), shifted(example.parameter))
+
+
+root_of_squares = _RootOfSquares("root_of_squares")
 
 
 def _masked_softmax(x: Value, axes: Shape) -> Value:

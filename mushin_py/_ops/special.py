@@ -37,7 +37,7 @@ def _i1_over(y: Value, x: Value) -> Value:
     return where(is_small, add(multiply(multiply(x, x), 1 / 16), 0.5), divide(y, where(is_small, 1, x)))
 
 
-tan = Elementwise("tan", lambda t, y, x: multiply(t, add(multiply(y, y), 1)), cost=30)
+tan = Elementwise("tan", lambda t, y, x: divide(t, multiply(each.cos(x), each.cos(x))), cost=30)
 asin = Elementwise("asin", lambda t, y, x: divide(t, sqrt(_one_less_square(x))), cost=30)
 acos = Elementwise("acos", lambda t, y, x: negate(divide(t, sqrt(_one_less_square(x)))), cost=30)
 sinh: Elementwise = Elementwise("sinh", lambda t, y, x: multiply(t, cosh(x)), cost=30)

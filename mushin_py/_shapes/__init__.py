@@ -7,6 +7,8 @@ or unknown in the plugin: see `sizes`.
 
 from mushin_py._shapes.arranging import (
     bincount,
+    dirichlet,
+    draws,
     median,
     meshgrid,
     nonzero,
@@ -136,6 +138,8 @@ __all__ = [
     "create",
     "cumsum",
     "diagonal_axes",
+    "dirichlet",
+    "draws",
     "einsum",
     "einsum_sizes",
     "embed_diag",

@@ -1,4 +1,4 @@
-"""Rules for repeating, windowing, ranking and counting."""
+"""Rules for repeating, windowing, ranking, counting and drawing."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from mushin_py._shapes.axes import (
     replace,
     require_rank,
 )
-from mushin_py._shapes.basic import create, extremum, same, whole
+from mushin_py._shapes.basic import broadcast, create, extremum, same, whole
+from mushin_py._shapes.movement import broadcast_to
 from mushin_py._shapes.sizes import UNKNOWN, Shape, Size
 
 
@@ -99,3 +100,15 @@ def bincount(x: Shape, weights: Shape | None = None, length: Size | None = None)
     require_rank(x, 1, "count the elements of")
     x = x if weights is None else same(x, weights, "count {} with the weights {}")
     return (*x[:-1], UNKNOWN) if length is None else create(*x[:-1], length)
+
+
+def draws(first: Shape, second: Shape = (), shape: Sequence[Size] | None = None) -> Shape:
+    """The parameters of a distribution broadcast with each other, and to `shape` if that is given."""
+    joint = broadcast(first, second)
+    return joint if shape is None else broadcast_to(joint, *shape)
+
+
+def dirichlet(concentration: Shape, shape: Sequence[Size] | None = None) -> Shape:
+    """`shape` leaves out the last axis."""
+    require_rank(concentration, 1, "draw shares with the concentrations")
+    return create(*draws(concentration[:-1], (), shape), concentration[-1])

@@ -1,4 +1,7 @@
-"""Random Constants. Each call is one draw from a counter-based generator, whatever its size."""
+"""Random Constants. Each call is one draw from a counter-based generator, whatever its size.
+
+With `seed`, a draw depends on that number alone, and the generator is left as it was.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,7 @@ from mushin_py._dtypes import DType, float32, int64
 from mushin_py._errors import DTypeError
 from mushin_py._ops import elementwise as each
 from mushin_py._ops.indexing import check_range
+from mushin_py._ops.random import even_bits
 from mushin_py._ops.reductions import reduce_max
 from mushin_py._ops.sequences import argsort
 from mushin_py._ops.sources import stop_gradient
@@ -30,17 +34,19 @@ def seed(n: int) -> None:
     commit({random.seed: operator.index(n), random.draws: 0})
 
 
-def rand(*sizes: int | tuple[int, ...], dtype: DType = float32) -> AnyConstant:
-    """Uniform over [0, 1), in the shape `sizes`."""
-    return wrap(random.uniform(shapes.create(*spelled_out(sizes)), as_floating(dtype, "rand")))
+def rand(*sizes: int | tuple[int, ...], dtype: DType = float32, seed: int | None = None) -> AnyConstant:
+    """Uniform over [0, 1), in the shape `sizes`. With `seed`, it neither uses nor advances the generator."""
+    return wrap(random.uniform(shapes.create(*spelled_out(sizes)), as_floating(dtype, "rand"), seed))
 
 
-def randn(*sizes: int | tuple[int, ...], dtype: DType = float32) -> AnyConstant:
+def randn(*sizes: int | tuple[int, ...], dtype: DType = float32, seed: int | None = None) -> AnyConstant:
     """Standard normal, in the shape `sizes`."""
-    return wrap(random.normal(shapes.create(*spelled_out(sizes)), as_floating(dtype, "randn")))
+    return wrap(random.normal(shapes.create(*spelled_out(sizes)), as_floating(dtype, "randn"), seed))
 
 
-def randint(low: int, high: int, shape: Sequence[int] = (), dtype: DType = int64) -> AnyConstant:
+def randint(
+    low: int, high: int, shape: Sequence[int] = (), dtype: DType = int64, *, seed: int | None = None
+) -> AnyConstant:
     """Uniform over the integers from `low` up to but without `high`."""
     sizes, dtype = shapes.create(*spelled_out((shape,))), as_dtype(dtype)
     if not dtype.is_integer:
@@ -50,16 +56,17 @@ def randint(low: int, high: int, shape: Sequence[int] = (), dtype: DType = int64
         raise ValueError(f"cannot draw from {low} up to {high}: the range must hold 1 to 2**63 - 1 integers")
     from_number(high - 1, dtype)
     start = each.cast(from_number(low, dtype, sizes), int64)
-    offsets = each.remainder(random.bits(sizes), from_number(high - low, int64, sizes))
+    bits = even_bits(random.bits(sizes, seed), from_number(2**64 % (high - low), int64, sizes))
+    offsets = each.remainder(bits, from_number(high - low, int64, sizes))
     return wrap(each.cast(each.add(offsets, start), dtype))
 
 
-def randperm(n: int) -> AnyConstant:
+def randperm(n: int, *, seed: int | None = None) -> AnyConstant:
     """The integers from 0 up to but without `n`, shuffled, as int64."""
-    return wrap(argsort(random.bits(shapes.create(n))))
+    return wrap(argsort(random.bits(shapes.create(n), seed)))
 
 
-def categorical(logits: AnyTensor | Array, axis: int = -1) -> AnyConstant:
+def categorical(logits: AnyTensor | Array, axis: int = -1, *, seed: int | None = None) -> AnyConstant:
     """One int64 draw from `softmax(logits, axis)` for each position on the other axes.
 
     A logit of -inf is never drawn. A row with a NaN, or with only -inf, is an `IndexError` when it is read.
@@ -70,7 +77,7 @@ def categorical(logits: AnyTensor | Array, axis: int = -1) -> AnyConstant:
     peak = reduce_max(scores, axes)
     # The greatest score after adding Gumbel noise. Centring keeps large logits from swallowing the noise.
     centred = each.where(each.equal(scores, peak), 0, each.subtract(scores, peak))
-    uniform = each.maximum(random.uniform(scores.shape, scores.dtype), 2.0**-60)
+    uniform = each.maximum(random.uniform(scores.shape, scores.dtype, seed), 2.0**-60)
     drawn = position_of_max(each.subtract(centred, each.log(each.negate(each.log(uniform)))), axes)
     message = "categorical has no index to draw from logits that hold a NaN, or only -inf"
     drawn = check_range(each.where(each.greater(peak, -math.inf), drawn, -1), 0, scores.shape[axis], message)

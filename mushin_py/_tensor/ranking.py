@@ -37,7 +37,7 @@ from mushin_py._tensor.indexing import take_along
 from mushin_py._tensor.intake import as_array
 from mushin_py._tensor.masks import read_size
 from mushin_py._tensor.operands import as_value, promoted
-from mushin_py._tensor.pushing import push, push_unary
+from mushin_py._tensor.pushing import MAXIMUM_ELEMENTS, push, push_unary
 
 if TYPE_CHECKING:
     from mushin_py._tensor.kinds import AnyConstant, AnyTensor, AnyVariable, Operand
@@ -132,8 +132,8 @@ def searchsorted(a: AnyTensor | Array, v: Operand, side: Literal["left", "right"
     table, values = (stop_gradient(counted(value)) for value in promoted((a, v)))
     shape, length = shapes.searchsorted(table.shape, values.shape), table.shape[-1]
     found, step = literal(0, int64, shape), 1
-    # Under jit, these steps serve every varying length that needs no more.
-    while step <= length:
+    # Under jit, these steps serve every varying length that needs no more. A symbol may exceed any number.
+    while step <= MAXIMUM_ELEMENTS and step - 1 < length:
         step *= 2
     while step := step // 2:
         probe = each.add(found, scalar(step - 1, int64, shape))

@@ -13,9 +13,10 @@ from mushin_py._graph.sizes import Shape
 from mushin_py._graph.tape import Value
 from mushin_py._ops import elementwise as each
 from mushin_py._ops import reductions
+from mushin_py._ops.core import reduced
 from mushin_py._ops.movement import pad_with, slice_axis
 from mushin_py._ops.reductions import reduce_max, reduce_min
-from mushin_py._ops.sources import iota, scalar, stop_gradient
+from mushin_py._ops.sources import iota, literal, scalar, stop_gradient
 from mushin_py._ops.structure import permute, reduce_sum, reshape
 from mushin_py._tensor.arithmetic import square, widened
 from mushin_py._tensor.base import Axes, HasKind, HasValue, Kind, shape_of
@@ -50,12 +51,10 @@ class Reductions(OrderStatistics):
 
     def std(self: HasKind[Kind], axis: Axes = None, keepdims: bool = False, *, ddof: float = 0) -> Kind:
         """The square root of `var`, with a derivative of 0 where that is 0."""
-        return _reduce(
-            "std", lambda x, axes: _root(_variance(x, axes, ddof)), self, axis, keepdims, floating=True
-        )
+        return _reduce("std", lambda x, axes: _deviation(x, axes, ddof), self, axis, keepdims, floating=True)
 
     def norm(self: HasKind[Kind], axis: Axes = None, keepdims: bool = False) -> Kind:
-        """The Euclidean length over `axis`, with a derivative of 0 at 0."""
+        """The Euclidean length over `axis`, without overflow or underflow. Its derivative at 0 is 0."""
         return _reduce("norm", _norm, self, axis, keepdims, floating=True)
 
     def logsumexp(self: HasKind[Kind], axis: Axes = None, keepdims: bool = False) -> Kind:
@@ -125,19 +124,24 @@ def _product(x: Value, axes: Shape) -> Value:
     return factors
 
 
-def _variance(x: Value, axes: Shape, ddof: float) -> Value:
-    total = reduce_sum(square(each.subtract(x, reductions.mean(x, axes))), axes)
+def _deviations(x: Value, axes: Shape, ddof: float) -> tuple[Value, Value]:
+    """From the mean, and their degrees of freedom."""
+    mean = reductions.mean(x, axes)
     freedom = derive(max, live(math.prod([x.shape[axis] for axis in axes])) - ddof, 0)
-    return each.divide(total, from_number(freedom, x.dtype, total.shape))
+    return each.subtract(x, mean), from_number(freedom, x.dtype, mean.shape)
 
 
-def _root(x: Value) -> Value:
-    zero = each.equal(x, 0)
-    return each.where(zero, 0, each.sqrt(each.where(zero, 1, x)))
+def _variance(x: Value, axes: Shape, ddof: float) -> Value:
+    deviations, freedom = _deviations(x, axes, ddof)
+    return each.divide(reduce_sum(square(deviations), axes), freedom)
+
+
+def _deviation(x: Value, axes: Shape, ddof: float) -> Value:
+    return reductions.root_of_squares(*_deviations(x, axes, ddof), axes)
 
 
 def _norm(x: Value, axes: Shape) -> Value:
-    return _root(reduce_sum(square(x), axes))
+    return reductions.root_of_squares(x, literal(1, x.dtype, reduced(x.shape, axes)), axes)
 
 
 def _first(x: Value, extremum: Value, axes: Shape) -> Value:

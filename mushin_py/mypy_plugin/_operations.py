@@ -59,6 +59,14 @@ def _randint(low: Size, high: Size, shape: Sequence[Size] = ()) -> Shape:
     return shapes.create(*shape)
 
 
+def _gamma(concentration: Shape, scale: Shape = (), shape: Sequence[Size] | None = None) -> Shape:
+    return shapes.draws(concentration, scale, shape)
+
+
+def _beta(a: Shape, b: Shape, shape: Sequence[Size] | None = None) -> Shape:
+    return shapes.draws(a, b, shape)
+
+
 def _linspace(num: Size = 50) -> Shape:
     return shapes.create(num)
 
@@ -108,4 +116,8 @@ FUNCTIONS: Final[dict[str, BoundRule]] = {
     **{name: uses(getattr(shapes, name)) for name in _FUNCTION_NAMESAKES.split()},
     "linspace": uses(_linspace),
     "randint": uses(_randint),
+    "beta": uses(_beta),
+    "dirichlet": uses(shapes.dirichlet),
+    "gamma": uses(_gamma),
+    "poisson": uses(shapes.draws),
 }

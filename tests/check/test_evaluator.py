@@ -22,6 +22,15 @@ PROGRAMS = {
         with mu.autocast(mu.bfloat16):
             nn.quantize(nn.Linear(8, 4))(cache) @ mu.ones(5)  # shape: 4 != 5
     """,
+    "masks, and sizes that depend on elements": """
+        x = mu.ones(4, 3)
+        x[x > 0].reshape(5, 7) @ mu.ones(7)
+        x[x.sum(1) > 0] @ mu.ones(5)  # shape: 3 != 5
+        mu.bincount((x > 0).nonzero()[0]) @ mu.ones(9)
+        mu.searchsorted(x[x > 0], x) @ mu.ones(5)  # shape: 3 != 5
+        mu.gamma(x, seed=1) @ mu.ones(5)  # shape: 3 != 5
+        x[x.sum(0) > 0]  # shape: 3 != 4
+    """,
     "grouped heads": """
         q, k = mu.ones(2, 6, 5, 8), mu.ones(2, 4, 5, 8)
         nn.scaled_dot_product_attention(q, k[:, :3], k[:, :3], is_causal=True, enable_gqa=True)

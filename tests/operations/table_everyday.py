@@ -3,7 +3,7 @@
 import numpy as np
 from rows import INTEGERS, Index, Row
 from scipy import special
-from shorthands import ANY, FILLED, MATRICES, VECTORS, binary, each, quietly, real, summing, unary
+from shorthands import ANY, FILLED, MATRICES, PAIRS, VECTORS, binary, each, quietly, real, summing, unary
 
 
 def inside(call, reference, prepare=lambda x: x / 2.5):
@@ -123,4 +123,16 @@ RANKING = [
     ),
 ]
 
-ROWS = [*ELEMENTWISE, *ARRANGING, *RANKING]
+
+def sampled(call, samples, reference, **options):
+    return Row(call, samples, reference, positive="xy", random=True, exact=(), **options)
+
+
+DRAWS = [
+    sampled("mu.gamma(x, y)", PAIRS, np.add),
+    sampled("mu.beta(x, y, seed=1)", PAIRS, np.add),
+    sampled("mu.dirichlet(x, (2, 3))", each((5,), (3, 4)), lambda x: np.broadcast_to(x, (2, 3, x.shape[-1]))),
+    sampled("mu.poisson(x)", ANY, lambda x: x.astype(np.int64)),
+]
+
+ROWS = [*ELEMENTWISE, *ARRANGING, *RANKING, *DRAWS]

@@ -96,8 +96,12 @@ _TAIL = _two_chains(
     *(0.119634531, 0.12067274, 0.100425534, 0.126858175),
     *(-0.0504432023, 0.202815279, -0.155141726, 0.0351785757),
 )
+# The exponential would magnify the rounding of the square, so a fused multiply-add finds what that lost.
 _DISTRIBUTION = f"""
-$T size = as_$T(as_$U($x) & 0x7FFFFFFFu), bell = exp_$T(-0.5f * $x * $x);
+$T size = as_$T(as_$U($x) & 0x7FFFFFFFu);
+size = size > 15.0f ? ($T)15.0f : size;
+$T rounded = size * size, lost = size * size - rounded;
+$T bell = exp_$T(-0.5f * rounded) * (1.0f - 0.5f * lost);
 $T t = 1.0f / (size * 0.3f + 1.0f), square = t * t;
 $T tail = bell * t * ({_TAIL});
 $T below = $x < 0 ? tail : 1.0f - tail;

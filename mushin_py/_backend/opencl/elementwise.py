@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from mushin_py._backend.opencl import approximations, small_types
+from mushin_py._backend.opencl import approximations, sampling, small_types
 from mushin_py._backend.opencl.expansions import print_steps
 from mushin_py._backend.opencl.snippet import Snippet
 from mushin_py._dtypes import DType, float32
@@ -99,6 +99,10 @@ return ($y < 0 && $x != 1 && $x != -1) ? ($T)0 : as_$T(product);""",
 _SINGLE = {each.name: each for each in vars(approximations).values() if isinstance(each, Snippet)}
 
 
+def _as_function(part: Snippet) -> Snippet:
+    return part if "return" in part.code else part._replace(code=f"return {part.code};")
+
+
 @cache
 def snippet(name: str, operand: DType, result: DType, count: int) -> Snippet:
     """For the primitive `name` with `count` operands, of which the last has the type `operand`."""
@@ -111,6 +115,9 @@ def snippet(name: str, operand: DType, result: DType, count: int) -> Snippet:
         return Snippet(name, "convert_$T(convert_int$N(as_ulong$N($x) >> 40)) * 0x1p-24f")
     if name == "unit_interval":
         return Snippet(name, "convert_$T(as_ulong$N($x) >> 11) * 0x1p-53")
+    if name in sampling.DRAWS:
+        body, called = sampling.DRAWS[name]
+        return Snippet(name, body, tuple([_as_function(snippet(own, operand, result, 1)) for own in called]))
     if operand is float32 and name in _SINGLE:
         return _SINGLE[name]
     code = (None if operand.is_floating else _INTEGER.get(name)) or _GENERAL.get(name)
