@@ -9,9 +9,17 @@ from mushin_py._backend.opencl.session import Session
 from mushin_py._graph.cells import Cell, current
 from mushin_py._jit.arguments import Inventory, Walks, as_input
 from mushin_py._jit.foreign import origins_of
+from mushin_py._jit.places import is_atom
 from mushin_py._jit.survey import Survey
 from mushin_py._jit.varying import Declaration, NamedShape
+from mushin_py._tensor import Tensor
 from mushin_py._transforms.trees import leaves, map_leaves
+
+
+def _likeness(leaf: object) -> object:
+    if isinstance(leaf, Tensor):
+        return leaf._cell.content.shape
+    return None if type(leaf) is Cell else leaf if is_atom(leaf) else id(leaf)
 
 
 class Call:
@@ -47,6 +55,10 @@ class Call:
     def objects(self) -> list[int]:
         """The ids of the models and other objects that it reaches, in an order that its key settles."""
         return [*self.inventory.holders, *self.survey.objects]
+
+    def likeness(self) -> tuple[object, ...]:
+        """The shapes and values of the arguments, and which objects they are, whatever is in those."""
+        return tuple(map(_likeness, leaves(self.inputs[:2])))
 
     def again(self, survey: Survey | None = None, is_fixed: bool = False) -> Call:
         """With the same inputs, as things stand now. If it `is_fixed`, no size varies."""

@@ -133,7 +133,7 @@ class Jitted:
         self._recent.move_to_end(recording)
         if self._check:
             return
-        self._notices.skipped(recording.appends)
+        self._notices.replaying(call, recording.appends)
         if self._misses.is_due():
             self._steady = None
             with suppress(Unsuitable):
@@ -162,7 +162,7 @@ class Jitted:
         self._surroundings.remember(call.survey if is_repeatable else None)
         self._last_key = call.key
         self._notices.differences(attempt.stand_ins.differences)
-        self._notices.effects(attempt.effects)
+        self._notices.effects(call, attempt.effects)
         self._notices.cost(call.survey)
         with sessions.lock:
             recording = Recording(self._name, recorder, call, outcome, self._is_users)

@@ -8,12 +8,14 @@ import traceback
 import warnings
 from collections.abc import Iterable
 
+from mushin_py._jit.call import Call
 from mushin_py._jit.foreign import Difference
 from mushin_py._jit.observer import Effect
 from mushin_py._jit.survey import Survey
 
 #: Comparing more bytes than this on each call takes milliseconds.
 _MOST_COMPARED = 32 << 20
+_MOST_REMEMBERED = 1024
 _HERE = os.path.dirname(__file__)
 
 
@@ -22,8 +24,8 @@ class Notices:
         """`line` is where the function starts."""
         self._function, self._line = f"the jitted function `{name}`", line
         self._given: set[object] = set()
-        #: What the last recording did that no replay can.
-        self._last: set[tuple[str | None, str]] = set()
+        #: For each sort of arguments, what the last call with them did that no replay can.
+        self._last: dict[object, set[tuple[str | None, str]]] = {}
 
     def _warn(self, subject: object, message: str) -> None:
         if subject not in self._given:
@@ -32,9 +34,11 @@ class Notices:
             warnings.warn(message, RuntimeWarning, stacklevel=next(ours, 0) + 1)
             self._given.add(subject)
 
-    def effects(self, effects: list[Effect]) -> None:
-        """What happens only once, such as filling a cache, is no cause for alarm."""
-        last, self._last = self._last, {(each.line, each.action) for each in effects}
+    def effects(self, call: Call, effects: list[Effect]) -> None:
+        """What happens only once for like arguments, such as filling a cache, is no cause for alarm."""
+        last = self._last.pop(likeness := call.likeness(), ())
+        if effects and len(self._last) < _MOST_REMEMBERED:
+            self._last[likeness] = {(each.line, each.action) for each in effects}
         for line, action, remedy in effects:
             if (line, action) in last:
                 self._warn(
@@ -43,7 +47,9 @@ class Notices:
                     f"it is recorded again on each call, which is right but slower than no jit: {remedy}",
                 )
 
-    def skipped(self, appends: Iterable[Effect]) -> None:
+    def replaying(self, call: Call, appends: Iterable[Effect]) -> None:
+        if self._last:
+            self._last.pop(call.likeness(), None)
         for line, action, remedy in appends:
             self._warn(
                 action,

@@ -159,6 +159,15 @@ def test_code_that_is_right_to_replay_is_replayed_in_silence(capsys):
     assert capsys.readouterr().out == "recording\n" * 2
 
 
+def test_a_cache_may_be_filled_for_one_shape_after_another_and_emptied():
+    cache = {}
+    size = mu.jit(lambda x: cache.setdefault(x.shape, len(x)))
+    for _ in range(3):
+        assert [size(np.zeros(length)) for length in (1, 2, 3, 3)] == [1, 2, 3, 3]
+        assert [size(np.zeros(length)) for length in (1, 2)] == [1, 2]
+        cache.clear()
+
+
 class Scale(nn.Module):
     def __init__(self):
         self.weight = mu.Variable([1.0, 1.0])
