@@ -33,7 +33,10 @@ STEP(top, 0, rows, band) STEP(j, 0, length, $W) {
 const bool is_inside = side == 0 || (side > 0 ? j >= top + $W : j + $W <= top);
 if (step > 1 && source_row == 1 && is_inside && top + $W <= rows && j + $W <= columns) {
 $V a[$W], b[$W];
-FOR(at, 0, $W) a[at] = $at(source + top + (j + at) * step), fetch_early(source + top + (j + at + $W) * step);
+FOR(at, 0, $W) {
+a[at] = $at(source + top + (j + at) * step);
+fetch_early(source + top + (j + at + $W) * step);
+}
 $transpose
 FOR(at, 0, $W) $at(target + (top + at) * target_row + j) = a[at];
 continue;

@@ -22,6 +22,13 @@ const $S r = sqrt(x * x + z * z);
 return (${S}4)(x / r, z / r, r * size, 0);
 }"""
 
+# Roots near 1 round down more often than up, and many such rotations would stretch the vectors.
+_NOTE = """${S}4 note_$S(long first, long second, ${S}4 g) {
+const $S of_cosine = g.x * g.x - 1, of_sine = g.y * g.y - 1;
+const $S excess = fabs(g.x) > fabs(g.y) ? of_cosine + g.y * g.y : of_sine + g.x * g.x;
+return (${S}4)(($S)first, ($S)second, g.x - g.x * (excess / 2), g.y - g.y * (excess / 2));
+}"""
+
 # A note has two rows, a cosine and a sine. The second row is mostly the next note's first, and stays in
 # registers.
 _ROTATE = """void rotate_$S(__global $S *a, long stride, long columns, __global const $S *notes, long count) {
@@ -100,7 +107,7 @@ long high = n - 1, sweeps = 0, stalls = 0;
 for (bool goes_on = true; goes_on;) {
 if (MEMBER == 0) {
 long lefts = 0, rights = 0;
-#define NOTE(notes, count, i, j, g) ((__global ${S}4 *)notes)[count++] = (${S}4)(($S)(i), ($S)(j), g.x, g.y)
+#define NOTE(notes, count, i, j, g) ((__global ${S}4 *)notes)[count++] = note_$S(i, j, g)
 while (high > 0 && lefts + n <= capacity && sweeps < 30 * n) {
 const $S relative = ${LIMIT}_EPSILON * (stalls < 10 ? ($S)0.25f : 2);
 const $S least = ${LIMIT}_EPSILON * (stalls < 10 ? ${LIMIT}_EPSILON : 1);
@@ -263,6 +270,7 @@ def spectrum(name: str, sweeps: int) -> str:
 def functions_for(cpu: bool) -> dict[str, str]:
     return {
         "givens": _GIVENS,
+        "note": _NOTE,
         "rotate": with_parts(_ROTATE, PARTS=4 if cpu else 1),
         "normalize": _NORMALIZE,
         "basis": _BASIS,
