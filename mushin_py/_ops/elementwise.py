@@ -176,10 +176,10 @@ atan = Elementwise("atan", lambda t, y, x: divide(t, add(multiply(x, x), 1)), co
 tanh: Elementwise = Elementwise("tanh", lambda t, y, x: multiply(t, _tanh_slope(x)), cost=24)
 sigmoid: Elementwise = Elementwise("sigmoid", lambda t, y, x: multiply(t, _sigmoid_slope(x)), cost=20)
 # From the operand: once the result has rounded to 1, it says nothing of the slope.
-_tanh_slope = Elementwise(
+_tanh_slope: Elementwise = Elementwise(
     "tanh_slope", lambda t, y, x: multiply(t, multiply(y, multiply(tanh(x), -2))), cost=20
 )
-_sigmoid_slope = Elementwise(
+_sigmoid_slope: Elementwise = Elementwise(
     "sigmoid_slope", lambda t, y, x: multiply(t, multiply(y, tanh(multiply(x, -0.5)))), cost=20
 )
 erf = Elementwise("erf", lambda t, y, x: multiply(t, erf_slope(x)), cost=30)

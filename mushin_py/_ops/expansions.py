@@ -58,9 +58,16 @@ def _logaddexp(a: Term, b: Term) -> Term:
     return where(a > b, a, b) + call("log1p", _exp(-gap))
 
 
-def _logistic_slope(height: float, scale: float, x: Term) -> Term:
-    small = _exp(abs(x) * -scale)
-    return (small if height == 1 else height * small) / call("multiply_add", small, small + 2, 1)
+# These two begin as their functions do, so a kernel that holds both takes one exponential.
+def _sigmoid_slope(x: Term) -> Term:
+    small = _exp(where(x < 0, x, -x))
+    return small / call("multiply_add", small, small + 2, 1)
+
+
+def _tanh_slope(x: Term) -> Term:
+    size = abs(x)
+    short_of_one = 2 / (_exp(size + size) + 1)
+    return short_of_one * (2 - short_of_one)
 
 
 def _exp_less_leading(y: Term) -> Term:
@@ -210,8 +217,8 @@ _EXPANSIONS: dict[str, Callable[..., Term]] = {
     "power_correction": _power_correction,
     "hypot": _hypot,
     "logaddexp": _logaddexp,
-    "sigmoid_slope": partial(_logistic_slope, 1, 1),
-    "tanh_slope": partial(_logistic_slope, 4, 2),
+    "sigmoid_slope": _sigmoid_slope,
+    "tanh_slope": _tanh_slope,
     "exp_less_leading": _exp_less_leading,
     "exp_excess": _exp_excess,
     "gaussian": _gaussian,

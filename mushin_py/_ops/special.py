@@ -50,7 +50,7 @@ atanh = Elementwise("atanh", lambda t, y, x: divide(t, _one_less_square(x)), cos
 atan2 = Elementwise(
     "atan2", lambda t, y, a, b: _turn(t, b, a, b), lambda t, y, a, b: _turn(t, negate(a), a, b), cost=40
 )
-hypot = Elementwise(
+hypot: Elementwise = Elementwise(
     "hypot",
     lambda t, y, a, b: multiply(t, _over_hypot(a, y)),
     lambda t, y, a, b: multiply(t, _over_hypot(b, y)),
@@ -69,11 +69,11 @@ exp_excess = Elementwise("exp_excess", lambda t, y, x: multiply(t, add(y, x)), c
 
 erfc = Elementwise("erfc", lambda t, y, x: negate(multiply(t, each.erf_slope(x))), cost=50)
 erfinv: Elementwise = Elementwise("erfinv", lambda t, y, x: multiply(t, _erfinv_slope(x)), cost=50)
-_erfinv_slope = Elementwise(
+_erfinv_slope: Elementwise = Elementwise(
     "erfinv_slope", lambda t, y, x: multiply(t, multiply(multiply(y, erfinv(x)), add(y, y))), cost=70
 )
 i0: Elementwise = Elementwise("i0", lambda t, y, x: multiply(t, _i1(x)), cost=50)
-_i1 = Elementwise("i1", lambda t, y, x: multiply(t, subtract(i0(x), _i1_over(y, x))), cost=50)
+_i1: Elementwise = Elementwise("i1", lambda t, y, x: multiply(t, subtract(i0(x), _i1_over(y, x))), cost=50)
 lgamma = Elementwise("lgamma", lambda t, y, x: multiply(t, digamma(x)), cost=100)
 
 
@@ -82,7 +82,7 @@ def _polygamma(order: int) -> Elementwise:
     return Elementwise(f"polygamma_{order}", lambda t, y, x: multiply(t, _polygamma(order + 1)(x)), cost=100)
 
 
-digamma = _polygamma(0)
+digamma: Elementwise = _polygamma(0)
 
 
 def xlogy(x: Value, y: Value) -> Value:

@@ -20,7 +20,7 @@ def print_steps(
     name: str, steps: Sequence[Step], inputs: int, single: bool, find: Callable[[str, int], Snippet]
 ) -> Snippet:
     """`find` gives the code of a primitive with so many operands."""
-    names, lines, calls = ["$x", "$y", "$z"][:inputs], [], dict[Snippet, None]()
+    names, lines, calls = ["$x", "$y", "$z"][:inputs], list[str](), dict[Snippet, None]()
     for step in steps:
         operands = [names[each] if type(each) is int else _number(each, single) for each in step.operands]
         code = _OPERATORS.get(step.name) or (part := find(step.name, len(operands))).code
