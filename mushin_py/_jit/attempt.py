@@ -11,9 +11,9 @@ from mushin_py._errors import JitError
 from mushin_py._graph.cells import Cell
 from mushin_py._graph.numbers import LiveNumber
 from mushin_py._jit.arguments import Inventory, is_tensors
-from mushin_py._jit.call import Call
-from mushin_py._jit.edits import Contents
-from mushin_py._jit.foreign import StandIns
+from mushin_py._jit.call import JitCall
+from mushin_py._jit.edits import GivenContainers
+from mushin_py._jit.foreign import ArrayWatch
 from mushin_py._jit.observer import Effect, Observer
 from mushin_py._jit.places import is_atom
 from mushin_py._jit.recorder import Recorder
@@ -26,14 +26,19 @@ from mushin_py._transforms.trees import leaves, map_leaves, outline
 
 class Attempt:
     def __init__(
-        self, name: str, function: Callable[..., Any], call: Call, usage: Usage, again: Callable[[], Survey]
+        self,
+        name: str,
+        function: Callable[..., Any],
+        call: JitCall,
+        usage: Usage,
+        again: Callable[[], Survey],
     ) -> None:
         """`call` has a fresh survey, and `again` gives another."""
         self._name, self._function, self._usage, self._again = name, function, usage, again
         #: Once it has run, with a survey of all that it read.
         self.call = self._first = call
         self.recorder = Recorder(name, call.inventory, call.sizes)
-        self.stand_ins = StandIns(usage)
+        self.stand_ins = ArrayWatch(usage)
         self._observer = Observer(usage, call.survey, again, self.stand_ins)
         #: What it did that changes the next call.
         self.effects: list[Effect] = []
@@ -74,7 +79,7 @@ class Attempt:
         """Give the leaves and the containers of what it returns, and what it wrote to its arguments."""
         call = self._first
         given = map_leaves(lambda leaf: leaf.get() if type(leaf) is Cell else leaf, call.inputs)
-        (arguments, keywords, fed), before, contents = given, leaves(given), Contents(given)
+        (arguments, keywords, fed), before, contents = given, leaves(given), GivenContainers(given)
         for at, (leaf, origin) in enumerate(zip(before, call.origins, strict=True)):
             if origin:
                 self.stand_ins.add(leaf, origin, is_fed=at >= len(before) - len(leaves(fed)))

@@ -22,7 +22,7 @@ def _likeness(leaf: object) -> object:
     return None if type(leaf) is Cell else leaf if is_atom(leaf) else id(leaf)
 
 
-class Call:
+class JitCall:
     def __init__(
         self,
         session: Session,
@@ -60,7 +60,7 @@ class Call:
         """The shapes and values of the arguments, and which objects they are, whatever is in those."""
         return tuple(map(_likeness, leaves(self.inputs[:2])))
 
-    def again(self, survey: Survey | None = None, is_fixed: bool = False) -> Call:
+    def again(self, survey: Survey | None = None, is_fixed: bool = False) -> JitCall:
         """With the same inputs, as things stand now. If it `is_fixed`, no size varies."""
         later = copy.copy(self)
         later.survey = survey or self.survey

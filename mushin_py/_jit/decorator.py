@@ -16,9 +16,9 @@ from mushin_py._graph.cells import Cell, current
 from mushin_py._graph.tape import thread
 from mushin_py._jit.arguments import Walks
 from mushin_py._jit.attempt import Attempt
-from mushin_py._jit.call import Call
+from mushin_py._jit.call import JitCall
 from mushin_py._jit.checking import checked
-from mushin_py._jit.edits import Contents
+from mushin_py._jit.edits import GivenContainers
 from mushin_py._jit.notices import Notices
 from mushin_py._jit.recording import Outcome, Recording
 from mushin_py._jit.shortcut import Shortcut, Unsuitable
@@ -111,8 +111,8 @@ class Jitted:
         return cells, numbers
 
     def _call(self, session: sessions.Session, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        def prepare(survey: Survey) -> Call:
-            call = Call(session, arguments, keywords, survey, self._declaration, self._walks)
+        def prepare(survey: Survey) -> JitCall:
+            call = JitCall(session, arguments, keywords, survey, self._declaration, self._walks)
             return call.again(is_fixed=True) if self._fixed and call.key in self._fixed else call
 
         roots = roots_among(leaves((arguments, keywords))) if self._is_users else []
@@ -129,7 +129,7 @@ class Jitted:
             self._notices.recorded_often(self.recordings, reason or call.changed_since(self._last_key))
         return self._record(prepare, roots)
 
-    def _prepare_shortcut(self, recording: Recording, call: Call, cells: list[Cell[Any]]) -> None:
+    def _prepare_shortcut(self, recording: Recording, call: JitCall, cells: list[Cell[Any]]) -> None:
         self._recent.move_to_end(recording)
         if self._check:
             return
@@ -140,13 +140,17 @@ class Jitted:
                 self._shortcut = Shortcut(recording, call, cells, self._drop)
 
     def _replay(
-        self, recording: Recording, call: Call, found: tuple[list[Cell[Any]], list[Any]], check: bool = False
+        self,
+        recording: Recording,
+        call: JitCall,
+        found: tuple[list[Cell[Any]], list[Any]],
+        check: bool = False,
     ) -> Any:
         def replay() -> Any:
             result = recording.replay(*found, call.sizes)
             if not recording.edits:
                 return result
-            Contents(call.given).apply(recording.edits, result[1])
+            GivenContainers(call.given).apply(recording.edits, result[1])
             return result[0]
 
         def plain() -> Any:
@@ -155,7 +159,7 @@ class Jitted:
 
         return checked(self._name, found[0], plain, replay) if check else replay()
 
-    def _record(self, prepare: Callable[[Survey], Call], roots: list[object]) -> Any:
+    def _record(self, prepare: Callable[[Survey], JitCall], roots: list[object]) -> Any:
         attempt, outcome = self._attempt_feeding(prepare, roots)
         call, recorder = attempt.call, attempt.recorder
         is_repeatable = attempt.is_repeatable(self._is_users)
@@ -173,7 +177,7 @@ class Jitted:
             return self._replay(recording, call, found)
 
     def _attempt_feeding(
-        self, prepare: Callable[[Survey], Call], roots: list[object]
+        self, prepare: Callable[[Survey], JitCall], roots: list[object]
     ) -> tuple[Attempt, Outcome]:
         """With stand-ins for the floats and arrays that have been seen to change, if it takes those."""
         surroundings = self._surroundings
@@ -197,7 +201,9 @@ class Jitted:
             finally:
                 self._walks.clear()
 
-    def _attempt(self, call: Call, roots: list[object], attempts: list[Attempt]) -> tuple[Attempt, Outcome]:
+    def _attempt(
+        self, call: JitCall, roots: list[object], attempts: list[Attempt]
+    ) -> tuple[Attempt, Outcome]:
         """With varying sizes, if it takes those. Each run is added to `attempts`."""
         again = functools.partial(self._surroundings.fresh, roots)
         attempts.append(attempt := Attempt(self._name, self._function, call, self._surroundings.usage, again))

@@ -32,7 +32,7 @@ def _keys(container: Any) -> list[Any] | None:
     return list(container) if isinstance(container, dict) else None
 
 
-class Contents:
+class GivenContainers:
     """The lists and dicts in `tree`, with what they hold now."""
 
     def __init__(self, tree: Any) -> None:

@@ -70,7 +70,7 @@ class Difference(NamedTuple):
     is_fatal: bool
 
 
-class StandIns:
+class ArrayWatch:
     """It is told of each call of a Python function, and looks at those that the user's code makes on them."""
 
     def __init__(self, usage: Usage) -> None:

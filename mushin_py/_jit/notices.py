@@ -8,7 +8,7 @@ import traceback
 import warnings
 from collections.abc import Iterable
 
-from mushin_py._jit.call import Call
+from mushin_py._jit.call import JitCall
 from mushin_py._jit.foreign import Difference
 from mushin_py._jit.observer import Effect
 from mushin_py._jit.survey import Survey
@@ -34,7 +34,7 @@ class Notices:
             warnings.warn(message, RuntimeWarning, stacklevel=next(ours, 0) + 1)
             self._given.add(subject)
 
-    def effects(self, call: Call, effects: list[Effect]) -> None:
+    def effects(self, call: JitCall, effects: list[Effect]) -> None:
         """What happens only once for like arguments, such as filling a cache, is no cause for alarm."""
         last = self._last.pop(likeness := call.likeness(), ())
         if effects and len(self._last) < _MOST_REMEMBERED:
@@ -47,7 +47,7 @@ class Notices:
                     f"it is recorded again on each call, which is right but slower than no jit: {remedy}",
                 )
 
-    def replaying(self, call: Call, appends: Iterable[Effect]) -> None:
+    def replaying(self, call: JitCall, appends: Iterable[Effect]) -> None:
         if self._last:
             self._last.pop(call.likeness(), None)
         for line, action, remedy in appends:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from mushin_py._graph.cells import Cell
 from mushin_py._graph.numbers import LiveNumber, plain
 from mushin_py._jit import places
-from mushin_py._jit.foreign import StandIns
+from mushin_py._jit.foreign import ArrayWatch
 from mushin_py._jit.places import Slot
 from mushin_py._jit.survey import Survey
 from mushin_py._jit.usage import Usage
@@ -40,7 +40,9 @@ class Effect(NamedTuple):
 
 
 class Observer:
-    def __init__(self, usage: Usage, first: Survey, again: Callable[[], Survey], stand_ins: StandIns) -> None:
+    def __init__(
+        self, usage: Usage, first: Survey, again: Callable[[], Survey], stand_ins: ArrayWatch
+    ) -> None:
         """`again` gives a new survey, whenever code is about to run that the `first` did not know."""
         self._usage, self._again, self._stand_ins = usage, again, stand_ins
         #: Everything as it was before any code that names it had run.

@@ -25,7 +25,7 @@ from mushin_py._graph.tape import Value
 from mushin_py._jit import derivative
 from mushin_py._jit.arguments import Inventory, Walks
 from mushin_py._jit.binding import Binding
-from mushin_py._jit.call import Call
+from mushin_py._jit.call import JitCall
 from mushin_py._jit.edits import Edit
 from mushin_py._jit.observer import Effect
 from mushin_py._jit.recorder import Recorder
@@ -107,7 +107,7 @@ class _Live(NamedTuple):
 
 class Recording:
     def __init__(
-        self, name: str, recorder: Recorder, call: Call, outcome: Outcome, own_kernels: bool
+        self, name: str, recorder: Recorder, call: JitCall, outcome: Outcome, own_kernels: bool
     ) -> None:
         inventory, session, results = call.inventory, call.session, outcome.results
         self._name, self._numbers = name, recorder.numbers
@@ -271,7 +271,7 @@ class Recording:
             further.visit(holder)
         return further
 
-    def match(self, call: Call) -> tuple[list[Cell[Any]], list[Any]] | str:
+    def match(self, call: JitCall) -> tuple[list[Cell[Any]], list[Any]] | str:
         """The Cells and numbers for a replay, or why this recording does not fit a call with our key."""
         (key, cells), sizes = self._extend(call.inventory), call.sizes
         if key != self._met_key:

@@ -17,7 +17,7 @@ import numpy as np
 from mushin_py._dtypes import DType, boolean
 from mushin_py._graph.cells import Cell, Stateful
 from mushin_py._jit.arguments import as_input, is_opaque, snapshot_of
-from mushin_py._jit.call import Call
+from mushin_py._jit.call import JitCall
 from mushin_py._jit.recording import Recording
 from mushin_py._jit.snapshots import Fact, Snapshot, are_true, facts_of
 from mushin_py._ops.sources import from_array
@@ -55,7 +55,7 @@ class Shortcut:
     def __init__(
         self,
         recording: Recording,
-        call: Call,
+        call: JitCall,
         cells: list[Cell[Any]],
         drop: Callable[[object], object],
     ) -> None:
@@ -109,7 +109,7 @@ class Shortcut:
         own = [*arguments, _END, keywords] if keywords else arguments
         return [*own, _END, *values, *self.recording.met, _END]
 
-    def _add_input(self, at: int, argument: Any, converted: Any, call: Call) -> None:
+    def _add_input(self, at: int, argument: Any, converted: Any, call: JitCall) -> None:
         if (kind := type(argument)) not in (Constant, ArrayInput, np.ndarray, float):
             raise Unsuitable
         slot = call.inventory.slots[converted if kind is float else converted._cell]

@@ -24,9 +24,9 @@ def roots_among(given: list[Any]) -> list[object]:
     roots: list[object] = []
     for leaf in given:
         kind: type = type(leaf)
-        if kind is MethodType:
+        if type(leaf) is MethodType:
             roots += (leaf.__func__, leaf.__self__)
-        elif not (issubclass(kind, Tensor | slice) or is_atom(leaf) or is_array(kind)):
+        elif not (is_array(kind) or is_atom(leaf) or issubclass(kind, Tensor | slice)):
             # A batch is another object in each call.
             roots.append(kind if _is_batch(leaf) else leaf)
     return roots

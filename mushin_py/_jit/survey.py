@@ -47,7 +47,7 @@ _TRANSPARENT = ("object", "Generic", "ABC", "Protocol", "_AttributeHolder", "Map
 _BAGS = (SimpleNamespace, argparse.Namespace, *_CONTAINERS)
 #: In the place of a use: a part of a model that no user's code names, where only more code is looked for.
 _UNNAMED: Use = {object(): None}
-_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _attribute = object.__getattribute__
 
 
