@@ -42,12 +42,12 @@ def compare(name: str, backward: bool, rounds: int) -> None:
     arrays = [random.standard_normal(shape, np.float32), *rest]
     ours, theirs = list(map(mu.Constant, arrays)), list(map(torch.tensor, arrays))
     own, other = partial(function, mu.nn), partial(function, torch.nn.functional)
-    jitted = mu.jit(mu.grad(lambda *operands: own(*operands).square().sum()) if backward else own)
+    jitted = mu.jit(mu.grad(lambda *operands: own(*operands).relu().square().sum()) if backward else own)
     theirs[0].requires_grad_(backward)
 
     def peer() -> Any:
         result = other(*theirs)
-        return torch.autograd.grad(result.square().sum(), theirs[0])[0] if backward else result
+        return torch.autograd.grad(result.relu().square().sum(), theirs[0])[0] if backward else result
 
     def run() -> None:
         jitted(*ours)
