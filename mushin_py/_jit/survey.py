@@ -208,7 +208,8 @@ class Survey(Findings):
     def _mapping(self, slot: Slot, mapping: Any, use: Use) -> None:
         """One that is no dict, such as `os.environ`. A user's own methods show what they read."""
         if mapping is os.environ:
-            keys = [key for key in use or () if type(key) is str] or sorted(self._usage.attributes)
+            if not (keys := [key for key in use or () if type(key) is str]):
+                self.watch_table(slot, vars(mapping)["_data"])
             for key in keys:
                 self.watch((id(mapping), key), slot, partial(mapping.get, key))
         elif type(mapping) is MappingProxyType:

@@ -147,6 +147,11 @@ SETTINGS = {
         "m5.own.n = v",
     ),
     "environment": ("environ['SCALE'] = '2'", "float(os.environ['SCALE'])", "environ['SCALE'] = str(v)"),
+    "whole environment": (
+        "environ['WHOLE'] = '2'\ndef of(mapping): return mapping['WHOLE']",
+        "float(of(os.environ))",
+        "environ['WHOLE'] = str(v)",
+    ),
     "context variable": ("cv = contextvars.ContextVar('cv')", "cv.get(2.0)", "cv.set(v)"),
     "thread local": ("tl = threading.local(); tl.n = 2.0", "tl.n", "tl.n = v"),
     "nested jit": ("nj = 2.0\ninner = jit(lambda: nj)", "inner()", "nj = v"),
