@@ -27,8 +27,8 @@ PROGRAMS = {
         x[x > 0].reshape(5, 7) @ mu.ones(7)
         x[x.sum(1) > 0] @ mu.ones(5)  # shape: 3 != 5
         mu.bincount((x > 0).nonzero()[0]) @ mu.ones(9)
-        mu.searchsorted(x[x > 0], x) @ mu.ones(5)  # shape: 3 != 5
-        mu.gamma(x, seed=1) @ mu.ones(5)  # shape: 3 != 5
+        mu.searchsorted(x[x > 0], x) @ mu.ones(6)  # shape: 3 != 6
+        mu.gamma(x, seed=1) @ mu.ones(7)  # shape: 3 != 7
         x[x.sum(0) > 0]  # shape: 3 != 4
     """,
     "grouped heads": """

@@ -93,8 +93,8 @@ SIGMOID = Snippet(
 _TAIL = _two_chains(
     "t",
     "square",
-    *(0.119634531, 0.12067274, 0.100425534, 0.126858175),
-    *(-0.0504432023, 0.202815279, -0.155141726, 0.0351785757),
+    *(0.119687267, 0.11956007, 0.110337257, 0.0778972432, 0.0976237804),
+    *(-0.0822233781, 0.19521828, -0.230830342, 0.11356315, -0.0208333172),
 )
 # The exponential would magnify the rounding of the square, so a fused multiply-add finds what that lost.
 _DISTRIBUTION = f"""
