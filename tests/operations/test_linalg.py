@@ -62,13 +62,13 @@ def test_hard_matrices_have_small_residuals_and_orthogonal_vectors(sweep):
             x, symmetric = constant(a), np.tril(a[:, :k, :k]) + np.tril(a[:, :k, :k], -1).mT
             found = *linalg.qr(x, "complete"), *linalg.svd(x), *linalg.eigh(constant(a[:, :k, :k]))
             q, r, u, s, vh, w, v, alone = read(*found, linalg.svdvals(x))
-            # The rounding errors of equal elements all add up, in LAPACK too.
-            steps = 20 + 3 * max(m, n)
-            assert_small(q @ r - a, a, dtype, steps)
-            assert_small(u[..., :k] * s[:, None] @ vh[:, :k] - a, a, dtype, steps)
-            assert_small(v * w[:, None] @ v.mT - symmetric, symmetric, dtype, steps)
+            # Reflections and rotations are accurate beside the norm, which may be far above any element.
+            norms = s[:, :1, None], np.abs(w)[:, None]
+            assert_small(q @ r - a, norms[0], dtype, 30)
+            assert_small(u[..., :k] * s[:, None] @ vh[:, :k] - a, norms[0], dtype, 30)
+            assert_small(v * w[:, None] @ v.mT - symmetric, norms[1], dtype, 30)
             for basis in (q, u, vh, v):
-                assert_small(basis.mT @ basis - np.eye(basis.shape[-1]), np.ones((1, 1)), dtype, steps)
+                assert_small(basis.mT @ basis - np.eye(basis.shape[-1]), np.ones((1, 1)), dtype, 60)
             assert (np.tril(r, -1) == 0).all() and (np.diff(w) >= 0).all() and (np.diff(s) <= 0).all()
             assert (s >= 0).all() and (alone == s).all()
 

@@ -210,13 +210,18 @@ FOR(i, k, rows) a[i * a_row + j] -= along * v[i * v_row + k];
 }
 """
 
-# H = I - V T V', and the inverse of T is the upper triangle of V' V with half its diagonal.
+# H = I - V T V', and the inverse of T is the upper triangle of V' V with half its diagonal. Short partial
+# sums keep the rounding errors of equal elements from adding up.
 _REFLECT_ON_CPU = """
 __global $S *gram = spare, *y = spare + 32 * 32;
 fill_block_$S(gram, 32, count, count, 0);
 fill_block_$S(y, a_row, count, columns, 0);
-subtract_product_$S(gram, 32, v, 1, v_row, v, v_row, count, count, rows, false);
-subtract_product_$S(y, a_row, v, 1, v_row, a, a_row, count, columns, rows, false);
+STEP(top, 0, rows, 32) {
+__global const $S *some = v + top * v_row;
+const long depth = LESSER(rows - top, 32);
+subtract_product_$S(gram, 32, some, 1, v_row, some, v_row, count, count, depth, false);
+subtract_product_$S(y, a_row, some, 1, v_row, a + top * a_row, a_row, count, columns, depth, false);
+}
 EACH(k, 0, count) gram[33 * k] = gram[33 * k] == 0 ? -1 : gram[33 * k] / 2;
 const long first = transposed ? 0 : count - 1, way = transposed ? 1 : -1;
 substitute_$S(y + first * a_row, way * a_row, columns, gram + 33 * first, way * 32, way, count, false);
