@@ -44,26 +44,35 @@ plugins:
             show_source: false
 
 nav:
-  - A tour: index.md
-  - From PyTorch or Rust: from-pytorch.md
-  - Concepts:
+  - Start:
+      - index.md
+      - from-pytorch.md
+      - from-rust.md
+  - Tensors:
       - kinds.md
       - operations.md
       - typing.md
-      - derivatives.md
-      - loops.md
+  - Models:
       - layers.md
       - training.md
-      - language-models.md
-      - checkpoints.md
       - jit.md
-      - export.md
-      - custom-operations.md
-      - devices.md
+      - checkpoints.md
+      - language-models.md
       - distributed.md
+      - export.md
+  - Numerical computing:
+      - derivatives.md
+      - loops.md
+      - linear-algebra.md
+      - fft.md
+      - sparse.md
+      - custom-operations.md
+  - Look-up:
+      - devices.md
       - performance.md
-  - troubleshooting.md
-  - reference.md
+      - accuracy.md
+      - troubleshooting.md
+      - reference.md
   - Development:
       - architecture.md
       - adding-an-operation.md

@@ -47,6 +47,6 @@ def test_the_recipe_for_an_operation_works_in_three_files(tmp_path):
         source = (tmp_path / path).read_text(encoding="utf-8")
         at = re.search(place, source, re.MULTILINE).start()
         (tmp_path / path).write_text(source[:at] + code + source[at:], encoding="utf-8")
-    command = [sys.executable, "-m", "pytest", "tests/operations", "-k", "asinh or has_a_row", "-v", "-n0"]
+    command = [sys.executable, "-m", "pytest", "tests/operations", "-k", "exp2 or has_a_row", "-v", "-n0"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0 and re.search(r"asinh.*PASSED", done.stdout), done.stdout + done.stderr
+    assert done.returncode == 0 and re.search(r"exp2.*PASSED", done.stdout), done.stdout + done.stderr
