@@ -37,7 +37,7 @@ def test_readme_lists_every_page():
 
 
 def test_the_recipe_for_an_operation_works_in_three_files(tmp_path):
-    for folder in ("mushin_py", "tests"):
+    for folder in ("benchmarks", "mushin_py", "tests"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
     page = (ROOT / "docs" / "adding-an-operation.md").read_text(encoding="utf-8")
     steps = re.findall(r"^## \d\..*?`([\w/]+\.py)`.*?```text\n(.*?)```", page, re.DOTALL | re.MULTILINE)
