@@ -44,7 +44,7 @@ class _LU(OfMatrix):
 lu = _LU("lu")
 
 
-class Solver(Primitive):
+class _LinearSolver(Primitive):
     """Its inputs are `b`, `a` and the factors of `a`. All have each batch axis, and `b` has it whole."""
 
     transposes = True
@@ -97,7 +97,7 @@ class Solver(Primitive):
         )
 
 
-class _Substitution(Solver):
+class _Substitution(_LinearSolver):
     """A solver for square matrices, whose kernel takes one right-hand side for each."""
 
     def solved(self, processor: Processor, parameter: Any, b: Value, *matrices: Value) -> Value:
@@ -159,7 +159,7 @@ class _Solve(_Substitution):
         return self.bind((b, *matrices), not parameter or None)
 
 
-class _LeastSquares(Solver):
+class _LeastSquares(_LinearSolver):
     """`pinv(a) @ b`. The factors are those of `svd`, with infinity for each singular value that is left out.
 
     The derivative is Golub and Pereyra's, which holds along matrices of the same rank.
