@@ -124,9 +124,21 @@ def _weighted(tangent: Value, weights: Value, axes: Shape) -> Value:
     return reduce_sum(each.multiply(tangent, weights), axes)
 
 
-softmax: _WithRule = _WithRule(
-    "softmax", _softmax, lambda t, y, x, axes: each.multiply(y, each.subtract(t, _weighted(t, y, axes)))
-)
+class _Softmax(_WithRule):
+    # The linearization is a symmetric map.
+    transposes = True
+
+    def transpose(self, result: Value, cotangent: Value, position: int) -> Value:
+        return self.linearize(result, [cotangent])
+
+
+def _softmax_slope(tangent: Value, y: Value, x: Value, axes: Shape) -> Value:
+    # A shift changes nothing, and this one keeps a probability near 1 from cancelling against itself.
+    tangent = each.subtract(tangent, reduce_sum(each.where(each.greater(y, 0.75), tangent, 0), axes))
+    return each.multiply(y, each.subtract(tangent, _weighted(tangent, y, axes)))
+
+
+softmax = _Softmax("softmax", _softmax, _softmax_slope)
 #: The axes keep a length of 1.
 logsumexp = _WithRule(
     "logsumexp", _logsumexp, lambda t, y, x, axes: _weighted(t, softmax(x, axes), axes), reduces=True
@@ -216,7 +228,7 @@ def _masked_softmax(x: Value, axes: Shape) -> Value:
 
 
 #: Like `softmax`, but a row of nothing but -inf gives zeros.
-masked_softmax = _WithRule("masked_softmax", _masked_softmax, softmax._derivative)
+masked_softmax = _Softmax("masked_softmax", _masked_softmax, _softmax_slope)
 
 
 def _at_first_max(tangent: Value, peak: Value, x: Value, axes: Shape) -> Value:

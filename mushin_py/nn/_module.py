@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
@@ -140,6 +141,12 @@ class Module(_Model):
                     value = holding(value, Buffer)
                 elif value.dtype.is_floating and (isinstance(old, FrozenParameter) or is_parameter(old)):
                     value = holding(value, FrozenParameter)
+            elif type(value) is Variable and type(own.get(name)) is Buffer and not value.is_leaf:
+                warnings.warn(
+                    f"{name} was a Buffer, and a result that is a Variable takes it out of state_dict(): write "
+                    f"`self.{name}.assign(value)`, or assign `value.freeze()`",
+                    stacklevel=2,
+                )
             super().__setattr__(name, value)
 
 

@@ -14,7 +14,8 @@ from mushin_py._graph.numbers import derive
 from mushin_py._graph.tape import Value
 from mushin_py._ops import elementwise as each
 from mushin_py._ops.complex import magnitude
-from mushin_py._ops.reductions import reduce_max
+from mushin_py._ops.movement import concat
+from mushin_py._ops.reductions import reduce_max, root_of_squares
 from mushin_py._ops.sources import detached, literal, scalar
 from mushin_py._ops.structure import reduce_sum, reshape
 from mushin_py._runtime.state import commit, read
@@ -70,15 +71,20 @@ def _joint_norm(values: list[Value], order: float) -> Value:
     # Squares would overflow float16.
     values = [magnitude(value) if value.dtype.is_complex else each.widened(value) for value in values]
     dtype = functools.reduce(promote, [value.dtype for value in values])
+    if order == 2:
+        return reshape(_length(concat([each.cast(_length(value), dtype) for value in values], 0)), ())
     reduce, combine = (reduce_max, each.maximum) if order == math.inf else (reduce_sum, each.add)
     parts = []
     for value in values:
-        terms = each.multiply(value, value) if order == 2 else each.absolute(value)
-        terms = terms if order in (1, 2, math.inf) else each.power(terms, order)
+        terms = each.absolute(value)
+        terms = terms if order in (1, math.inf) else each.power(terms, order)
         parts.append(each.cast(reshape(reduce(terms, tuple(range(len(value.shape)))), ()), dtype))
     # In pairs, so that the graph stays shallow however many parameters there are.
     while len(parts) > 1:
         parts = [functools.reduce(combine, parts[at : at + 2]) for at in range(0, len(parts), 2)]
-    if order in (1, math.inf):
-        return parts[0]
-    return each.sqrt(parts[0]) if order == 2 else each.power(parts[0], 1 / order)
+    return parts[0] if order in (1, math.inf) else each.power(parts[0], 1 / order)
+
+
+def _length(value: Value) -> Value:
+    """Of shape [1], and right where the squares would overflow."""
+    return root_of_squares(reshape(value, (math.prod(value.shape),)), literal(1, value.dtype, (1,)), (0,))

@@ -9,6 +9,7 @@ import re
 
 import numpy as np
 import tensor_cores
+import tour_draws
 import tour_fft
 import tour_linalg
 import tour_sparse
@@ -111,7 +112,7 @@ class Tour(Graph):
         self.attend(*self.stored(1, 2, 9, 11))
         self.decode()
         self.exact += tensor_cores.products(self.stored)
-        for family in (tour_fft, tour_linalg, tour_sparse):
+        for family in (tour_draws, tour_fft, tour_linalg, tour_sparse):
             family.visit(self)
 
     def decode(self):

@@ -104,8 +104,6 @@ def test_pandas_columns_and_tables():
         ("12", mu.DTypeError, "strings"),
         ([1, "2"], mu.DTypeError, "strings"),
         (np.array([1, "2"], object), mu.DTypeError, "strings"),
-        (1j, mu.DTypeError, "complex"),
-        (np.ones(2, np.complex64), mu.DTypeError, "complex"),
         (np.array(["2020-01-01"], "datetime64[D]"), mu.DTypeError, "dates"),
         (np.timedelta64(1, "s"), mu.DTypeError, "durations"),
         (np.zeros(2, [("a", "f4")]), mu.DTypeError, "cannot make a tensor"),

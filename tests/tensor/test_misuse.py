@@ -32,7 +32,7 @@ SHAPE, DTYPE = mu.ShapeError, mu.DTypeError
         ("np.ones(2) - x", SHAPE, "cannot subtract [2, 3] from [2]"),
         ("x + [1, 2, 3]", TypeError, "a list is not an operand"),
         ("x == [1, 2, 3]", TypeError, "a list is not an operand"),
-        ("x * 1j", DTYPE, "complex"),
+        ("x > 1j", DTYPE, "complex"),
         ("x + None", DTYPE, "NoneType"),
         ("x > 0 & x", DTYPE, "parentheses"),
         ("~x", DTYPE, "float32"),

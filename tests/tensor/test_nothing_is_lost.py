@@ -52,6 +52,8 @@ def test_a_buffer_stays_state_when_it_is_added_to():
     model.count += 1
     model.totals[0] *= 3
     assert {key: each.item() for key, each in model.state_dict().items()} == {"count": 1, "totals.0": 3}
+    with pytest.warns(UserWarning, match="takes it out of state_dict"):
+        model.count += mu.Variable(1.0)
 
 
 @pytest.mark.filterwarnings("error")
@@ -100,6 +102,15 @@ def test_results_that_are_not_read_keep_few_batches_alive(monkeypatch, is_total,
     assert sum(each.item() for each in results) == 60 * (1 + on_device)
     with pytest.raises(IndexError):
         failing.item()
+
+
+def test_a_saturated_softmax_keeps_its_slope_and_huge_gradients_their_direction():
+    slope = mu.grad(lambda x: x.softmax()[0])(mu.Constant([20.0, 0]))
+    np.testing.assert_allclose(slope.numpy(), [2.0611537e-9, -2.0611537e-9], rtol=1e-6)
+    leaves = [mu.Variable(1.0), mu.Variable(1.0)]
+    (3e19 * leaves[0] + 4e19 * leaves[1]).backward()
+    assert mu.optim.clip_grad_norm_(leaves, 1).item() == pytest.approx(5e19)
+    assert [leaf.grad.item() for leaf in leaves] == pytest.approx([0.6, 0.8])
 
 
 def test_an_archive_of_arrays_is_named(tmp_path):
