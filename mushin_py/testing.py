@@ -47,6 +47,10 @@ def check_grads(
     floating = [at for at, leaf in enumerate(leaves) if _is_floating(leaf)]
     if not floating:
         raise ValueError("check_grads has nothing to differentiate: no argument is floating")
+    if any(taken_in(leaves[at], "check_grads").dtype.is_complex for at in floating):
+        raise DTypeError(
+            "check_grads takes no complex argument: pass its parts, and join them as `x + 1j * y`"
+        )
     first_draw = random.draws.get()
 
     def flat(values: list[AnyTensor]) -> list[AnyTensor]:

@@ -13,6 +13,7 @@ from mushin_py._errors import DTypeError, MushinError, ShapeError
 from mushin_py._graph.primitive import JointPrimitive, Type
 from mushin_py._graph.sizes import Shape
 from mushin_py._graph.tape import Value
+from mushin_py._ops.complex import refusal
 from mushin_py._ops.core import Routine, routine
 from mushin_py._ops.elementwise import cast, widened
 from mushin_py._ops.structure import reshape
@@ -80,6 +81,8 @@ class Kernel:
             raise TypeError(f"{self!r} takes {len(self._inputs)} inputs, not {len(inputs)}")
         given = list(zip(self._inputs, map(checked_operand, inputs), strict=True))
         dtype = common_dtype([operand for each, operand in given if each.dtype is None], floating=True)
+        if dtype.is_complex:
+            raise refusal(repr(self))
         for each, operand in given:
             if each.dtype and not each.dtype.is_floating and common_dtype((operand,)).is_floating:
                 raise DTypeError(f"{self!r} needs integers for `{each.name}`: convert it with `astype` first")

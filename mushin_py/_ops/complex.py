@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Final, TypeAlias
 
-from mushin_py._dtypes import complex64, complex128
+from mushin_py._dtypes import DType, complex64, complex128
 from mushin_py._errors import DTypeError
 from mushin_py._graph.primitive import Primitive
 from mushin_py._graph.tape import Value
@@ -41,7 +41,7 @@ _JOINS: Final = {
     dtype.real: Elementwise("complex", _across_real, _across_imaginary, result=dtype, linear=_is_linear)
     for dtype in (complex64, complex128)
 }
-_IMAGINARY_PARTS: Final = {
+_IMAGINARY_PARTS: Final[dict[DType, Elementwise]] = {
     dtype: Elementwise("imaginary", _across_imaginary, result=dtype.real, linear=_is_linear)
     for dtype in (complex64, complex128)
 }

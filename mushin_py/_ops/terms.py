@@ -10,23 +10,23 @@ Operand: TypeAlias = "Term | float"
 TESTS = frozenset({"less", "greater", "equal", "not_equal", "and", "or"})
 
 
-class Step(NamedTuple):
+class TermStep(NamedTuple):
     #: An elementwise primitive's, or "multiply_add".
     name: str
     #: An int is the position of an input or, counting on from those, of a step. A float is itself.
     operands: tuple[int | float, ...]
 
 
-class Formula:
+class Derivation:
     def __init__(self, inputs: int, single: bool) -> None:
         self._inputs = inputs
         #: Whether it is for float32, where fewer terms will do.
         self.single = single
-        self.steps: list[Step] = []
+        self.steps: list[TermStep] = []
 
     def add(self, name: str, operands: Sequence[Operand]) -> Term:
         places = [each.position if isinstance(each, Term) else float(each) for each in operands]
-        self.steps.append(Step(name, tuple(places)))
+        self.steps.append(TermStep(name, tuple(places)))
         return Term(self, self._inputs + len(self.steps) - 1)
 
 
@@ -35,9 +35,9 @@ def _binary(name: str, reflected: bool = False) -> Callable[[Term, Operand], Ter
 
 
 class Term:
-    """An input or a step of a Formula."""
+    """An input or a step of a Derivation."""
 
-    def __init__(self, formula: Formula, position: int) -> None:
+    def __init__(self, formula: Derivation, position: int) -> None:
         self.formula, self.position, self.single = formula, position, formula.single
 
     __add__, __radd__ = _binary("add"), _binary("add", reflected=True)
@@ -75,8 +75,8 @@ def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
     return total
 
 
-def steps_of(function: Callable[..., Term], inputs: int, single: bool) -> list[Step]:
+def steps_of(function: Callable[..., Term], inputs: int, single: bool) -> list[TermStep]:
     """The last one gives the result."""
-    formula = Formula(inputs, single)
+    formula = Derivation(inputs, single)
     function(*[Term(formula, position) for position in range(inputs)])
     return formula.steps

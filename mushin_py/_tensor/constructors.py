@@ -45,7 +45,11 @@ def full(shape: Sequence[int], value: Scalar, dtype: DType | None = None) -> Any
     """`value` in every element. A float gives float32 by default, and an int int64."""
     number, sizes = _number(value, "full"), shapes.create(*spelled_out((shape,)))
     result = wrap(from_number(number, number_dtype(number) if dtype is None else as_dtype(dtype), sizes))
-    return result if dtype else remembering(result, (number,), lambda: from_number(number, float64, sizes))
+    return (
+        result
+        if dtype
+        else remembering("full", result, (number,), lambda: from_number(number, float64, sizes))
+    )
 
 
 def eye(n: int, m: int | None = None, dtype: DType = float32) -> AnyConstant:

@@ -11,6 +11,7 @@ from mushin_py._errors import DTypeError
 from mushin_py._graph.tape import Value
 from mushin_py._ops import activations
 from mushin_py._ops import elementwise as each
+from mushin_py._ops.complex import refusal
 from mushin_py._tensor import arithmetic
 from mushin_py._tensor.base import Scalar, shape_of
 from mushin_py._tensor.numbers import remembering
@@ -155,6 +156,8 @@ class ElementwiseMethods(SpecialMethods):
             raise TypeError("clamp needs `min`, `max` or both")
         shape, array = shape_of(self), not is_tensor(self)
         dtype = common_dtype((self, *bounds.values()), as_numpy=array)
+        if dtype.is_complex:
+            raise refusal("clamp")
         result = value = converted(self, dtype)
         for inside, bound in bounds.items():
             shapes.broadcast_to(operand_shape(bound), *shape)
@@ -234,4 +237,4 @@ def where(condition: Operand, a: Operand, b: Operand) -> AnyTensor:
 
     values = values_in(common_dtype(choices))
     result = push("where", each.where(*values), values)
-    return remembering(result, choices, lambda: each.where(*values_in(float64)))
+    return remembering("where", result, choices, lambda: each.where(*values_in(float64)))

@@ -104,7 +104,7 @@ def push_unary(
 
     result = function(value, *parameters)
     result = in_float64() if result.dtype.real is float64 else result
-    return remembering(push(name, result, (value,)), (operand,), in_float64)
+    return remembering(name, push(name, result, (value,)), (operand,), in_float64)
 
 
 def push_binary(
@@ -150,7 +150,7 @@ def push_elementwise(
     def in_float64() -> Value:
         return function(converted(first, float64, shape), converted(second, float64, shape))
 
-    return remembering(push(name, function(a, b), (a, b), array), (first, second), in_float64)
+    return remembering(name, push(name, function(a, b), (a, b), array), (first, second), in_float64)
 
 
 def _floating_pair(left: Any, right: Any) -> tuple[Value, Value] | None:

@@ -119,7 +119,7 @@ class Differentiation:
         self.result = trees.outline(result)
         listed = argument if type(argument) is tuple else (argument,)
         several = any(isinstance(each, list | tuple | dict) for each in listed)
-        lost.require_derivatives(name, self.sources, self.results, assigned, several)
+        lost.require_derivatives(name, given, self.sources, self.results, assigned, several)
 
     @classmethod
     def of_call(

@@ -27,9 +27,14 @@ def noting_assignments() -> Iterator[dict[Value, Value]]:
 
 
 def require_derivatives(
-    name: str, sources: Sequence[Value], results: Sequence[Value], assigned: dict[Value, Value], several: bool
+    name: str,
+    given: Sequence[Value],
+    sources: Sequence[Value],
+    results: Sequence[Value],
+    assigned: dict[Value, Value],
+    several: bool,
 ) -> None:
-    """`sources` stood for the tensors of the argument, in the call that gave `results`."""
+    """`sources` stood for the `given` tensors of the argument, in the call that gave `results`."""
     if not (assigned or (sources and several)):
         return
     inside = ancestors(results, tracked_inputs, min([source.id for source in sources], default=0))
@@ -44,8 +49,12 @@ def require_derivatives(
             f"{user_line()}: {name} cannot follow its argument through `load_state_dict` or `assign`, which "
             f"start a new tape, so the derivative would be zero. {_REMEDY}"
         )
-    leaves = {value.node for value in reached if value.gradient is not None and value.tracked}
-    bypassed = [source for source in sources if source.node in leaves]
+    leaves = [value for value in reached if value.gradient is not None and value.tracked]
+    cells, nodes = {leaf.gradient for leaf in leaves}, {leaf.node for leaf in leaves}
+    bypassed = [source for value, source in zip(given, sources, strict=True) if value.gradient in cells]
+    # A state dict shares only its elements with the model, as a copy of that model does too.
+    if reached.isdisjoint(sources):
+        bypassed += [source for source in sources if source.node in nodes]
     message = f"{name} was given parameters, but the function uses a model's own in their place"
     if several and any(source not in reached for source in bypassed):
         raise MushinError(f"{user_line()}: {message}, so their derivative would be zero. {_REMEDY}")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVarTuple
+from dataclasses import dataclass
+from typing import Any, TypeVarTuple
 
 from mushin_py._dtypes import float32, int32, promote
 from mushin_py._errors import MushinError, ShapeError
@@ -13,6 +14,7 @@ from mushin_py._graph.cells import Cell, current
 from mushin_py._graph.numbers import derive
 from mushin_py._graph.tape import Value, thread
 from mushin_py._ops import elementwise as each
+from mushin_py._ops.complex import from_parts, parts
 from mushin_py._ops.core import Routine, routine
 from mushin_py._ops.sources import detached, literal, zeros_like
 from mushin_py._runtime.state import commit
@@ -61,6 +63,14 @@ def average(tensor: Tensor[*Shape], weight: float | Tensor[()] = 1) -> Constant[
 
 
 def _weighted_means(values: list[Value], weight: Any) -> list[Value]:
+    if any(value.dtype.is_complex for value in values):
+        halves = iter(
+            _weighted_means([x for z in values for x in parts(z)[: 1 + z.dtype.is_complex]], weight)
+        )
+        return [
+            detached(from_parts(next(halves), next(halves))) if z.dtype.is_complex else next(halves)
+            for z in values
+        ]
     jit = current.recorder if current.recorder and current.recorder.replays else None
     if transforms := [scope for scope in thread.scopes if scope is not jit]:
         raise MushinError(f"cannot average over the ranks inside {transforms[-1].name}: average its result")
@@ -123,7 +133,8 @@ def _buckets(values: Sequence[Value]) -> Iterator[list[Value]]:
         yield bucket
 
 
-class _Exchange(NamedTuple):
+@dataclass(frozen=True)
+class _Exchange:
     """Sends a bucket. The last one also receives them all."""
 
     meeting: tuple[str, object] | None
@@ -134,6 +145,6 @@ class _Exchange(NamedTuple):
         job = joined()
         assert job is not None
         results[0][:] = operands[0]
-        job.start_sum(operands[1:], *self)
+        job.start_sum(operands[1:], self.meeting, self.is_last)
         if self.is_last:
             job.finish_sums(results[1:])

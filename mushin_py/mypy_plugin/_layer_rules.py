@@ -55,7 +55,7 @@ def _conv_transpose(
     kernel_size: PerAxis,
     stride: PerAxis = 1,
     padding: PerAxisOrPair = 0,
-    output_padding: PerAxisOrPair = 0,
+    output_padding: PerAxis = 0,
     groups: Size = 1,
     dilation: PerAxis = 1,
 ) -> Shape:

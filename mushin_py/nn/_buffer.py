@@ -6,8 +6,20 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mushin_py._graph.cells import Cell
+from mushin_py._graph.tape import Value
 from mushin_py._tensor import AnyTensor, Array, Constant, Scalar, Tensor, assign, value_of
 from mushin_py._tensor.base import Shape
+
+
+class _Inherited(Cell[Value]):
+    """That of a Buffer which is one only because it came of `+=` on another."""
+
+    __slots__ = ()
+
+
+def without_inherited_role(value: Any) -> Any:
+    """For a module's attribute, which stays state if it was, and must not become state otherwise."""
+    return value.freeze() if isinstance(value, Buffer) and type(value._cell) is _Inherited else value
 
 
 def _in_place(name: str) -> Callable[[Any, Any], Any]:
@@ -15,7 +27,10 @@ def _in_place(name: str) -> Callable[[Any, Any], Any]:
 
     def method(self: Any, other: Any) -> Any:
         result = getattr(self, f"__{name}__")(other)
-        return holding(result, type(self)) if type(result) is Constant else result
+        if type(result) is Constant:
+            result = holding(result, type(self))
+            result._cell = _Inherited(result._cell.content)
+        return result
 
     return method
 

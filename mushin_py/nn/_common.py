@@ -13,6 +13,7 @@ from mushin_py._errors import DTypeError
 from mushin_py._graph.sizes import VaryingSize
 from mushin_py._graph.tape import Value
 from mushin_py._ops import elementwise as each
+from mushin_py._ops.complex import refusal
 from mushin_py._ops.indexing import gather
 from mushin_py._ops.structure import move_axis, permute, reshape
 from mushin_py._shapes.layers import margins
@@ -96,6 +97,8 @@ def require_integers(value: Value, name: str) -> Value:
 def apply(name: str, function: Callable[..., Value], *operands: object) -> Result:
     """`function` of the operands' Values, in one floating type, as one node. None stays None."""
     values = promoted([operand for operand in operands if operand is not None], floating=True)
+    if values[0].dtype.is_complex and name != "linear":
+        raise refusal(name)
     given = iter(values)
     return push(name, function(*[None if operand is None else next(given) for operand in operands]), values)
 

@@ -13,7 +13,14 @@ from mushin_py._errors import CheckpointError
 from mushin_py._graph.cells import Stateful, current
 from mushin_py._tensor import AnyConstant, AnyTensor, AnyVariable, Constant, Tensor, Variable, as_floating
 from mushin_py._transforms.wrappers import Wrapper, bare
-from mushin_py.nn._buffer import Buffer, FrozenParameter, PackedBuffer, holding, snapshot
+from mushin_py.nn._buffer import (
+    Buffer,
+    FrozenParameter,
+    PackedBuffer,
+    holding,
+    snapshot,
+    without_inherited_role,
+)
 from mushin_py.nn._loading import IncompatibleKeys, load
 from mushin_py.nn._read_only import read_only
 from mushin_py.nn._spellings import MEMBERS
@@ -129,6 +136,7 @@ class Module(_Model):
 
         def __setattr__(self, name, value):
             own = object.__getattribute__(self, "__dict__")
+            value = without_inherited_role(value)
             if name == "weight" and "_packing" in own and isinstance(own.get("weight_codes"), PackedBuffer):
                 # The layer is no longer quantized.
                 for packed in ("_packing", "weight_codes", "weight_scales", "weight_packing"):
@@ -143,8 +151,8 @@ class Module(_Model):
                     value = holding(value, FrozenParameter)
             elif type(value) is Variable and type(own.get(name)) is Buffer and not value.is_leaf:
                 warnings.warn(
-                    f"{name} was a Buffer, and a result that is a Variable takes it out of state_dict(): write "
-                    f"`self.{name}.assign(value)`, or assign `value.freeze()`",
+                    f"{name} was a Buffer, and a result that is a Variable takes it out of state_dict(): "
+                    f"write `self.{name}.assign(value)`, or assign `value.freeze()`",
                     stacklevel=2,
                 )
             super().__setattr__(name, value)
@@ -272,6 +280,7 @@ def copied_tensor(tensor: AnyTensor, dtype: DType | None = None) -> AnyTensor:
     if not (isinstance(tensor, Buffer) or is_parameter(tensor)):
         return tensor
     dtype = None if isinstance(tensor, PackedBuffer) else dtype
+    dtype = dtype.complex if dtype and tensor.dtype.is_complex else dtype
     converted = tensor.astype(dtype) if dtype and tensor.dtype.is_floating else tensor
     return snapshot(converted, type(tensor)) if isinstance(tensor, Buffer) else converted.unfreeze()
 

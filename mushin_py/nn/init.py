@@ -194,8 +194,8 @@ def _is_only_checked() -> bool:
 
 def _has_elements(tensor: Any, floating: bool) -> bool:
     _require_target(tensor)
-    if floating and not tensor.dtype.is_floating:
-        raise DTypeError(f"these initial values need a floating type, not {tensor.dtype}")
+    if floating and (tensor.dtype.is_complex or not tensor.dtype.is_floating):
+        raise DTypeError(f"these initial values need a real floating type, not {tensor.dtype}")
     return not _is_only_checked() and 0 not in tensor.shape
 
 

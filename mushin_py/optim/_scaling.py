@@ -15,6 +15,7 @@ from mushin_py._errors import CheckpointError, DTypeError, MushinError
 from mushin_py._graph.cells import Cell, Stateful
 from mushin_py._graph.tape import Value
 from mushin_py._ops import elementwise as each
+from mushin_py._ops.complex import interleaved
 from mushin_py._ops.sources import detached, from_array, literal, scalar
 from mushin_py._ops.structure import reduce_sum, reshape
 from mushin_py._runtime.state import commit, read
@@ -173,7 +174,7 @@ class GradScaler(Stateful):
 
 def _all_finite(values: list[Value]) -> Value:
     counts = [literal(0, float32)]
-    for value in values:
+    for value in [interleaved(value) if value.dtype.is_complex else value for value in values]:
         faults = each.where(each.less(each.absolute(value), math.inf), 0, literal(1, float32, value.shape))
         counts.append(reshape(reduce_sum(faults, tuple(range(len(value.shape)))), ()))
     # In pairs, so that the graph stays shallow however many parameters there are.

@@ -113,7 +113,7 @@ def averages(world):
     weights = [1, world.rank, 0]
     results = [[each.item() for each in several(x, mu.Constant(weight))] for weight in weights]
     # Read by one rank alone, and later.
-    counts = distributed.average(mu.Constant([world.rank, 1]))
+    counts = distributed.average(mu.Constant([world.rank, 1j]))
     return results, counts.tolist() if world.rank == 0 else None
 
 

@@ -84,7 +84,7 @@ def test_every_average_runs_once_and_in_order(ranks):
         terms = [x, np.where(x == 1, x, -x), x if rank else 2 * x]
         expected = [np.average(terms, 1), np.average(terms, 1, x - 1), [0, 0, 0]]
         assert_allclose(results["averages"][0], expected, rtol=1e-6)
-    assert ranks[0]["averages"][1] == [(len(ranks) - 1) / 2, 1]
+    assert ranks[0]["averages"][1] == [(len(ranks) - 1) / 2, 1j]
 
 
 def test_all_ranks_get_the_same_error_and_can_go_on(ranks):

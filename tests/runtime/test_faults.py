@@ -261,7 +261,7 @@ def test_no_room_to_compile_is_an_error_and_work_goes_on(processes):
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, -1))
         attempt()
         resource.setrlimit(resource.RLIMIT_FSIZE, (2_200_000, -1))
-        with mock.patch.object(shutil, "disk_usage", lambda _: mock.Mock(free=1000)):
+        with mock.patch.object(shutil, "disk_usage", lambda _: (2000, 1000, 1000)):
             attempt()
         attempt()
     """

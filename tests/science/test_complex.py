@@ -97,7 +97,8 @@ def test_types():
         "z < 1", "z.max()", "z.sort()", "z.relu()", "z.softmax()", "z % 2", "mu.maximum(z, 0)",
         "z.astype(mu.float32)", "mu.Constant(z, mu.float32)", "mu.Constant(Z, mu.int32)",
         "mu.Variable([1.0]).assign([1j])", "z.sum().backward()", "mu.grad(lambda z: z.sum())(z)",
-        "mu.jacobian(abs)(z)", "mu.randn(2, dtype=mu.complex64)", "z.clamp(0).numpy()", "mu.fft.rfft(z)",
+        "mu.jacobian(abs)(z)", "mu.randn(2, dtype=mu.complex64)", "z.clamp(0)", "mu.fft.rfft(z)",
+        "nn.mse_loss(z, z)", "nn.LayerNorm(2)(z)", "nn.init.normal_(z)", "mu.testing.check_grads(abs, (z,))",
     ],
 )  # fmt: skip
 def test_what_has_no_complex_meaning_is_refused(call):

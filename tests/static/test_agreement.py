@@ -108,7 +108,8 @@ OTHERS = [
     ("nn.LSTMCell(7, 3)(x, (y, y))", SCORES, (5, 3)),
     ("nn.MultiheadAttention(4, 2, kdim=6, vdim=7)(x, y, z)", STEPS, (3, 2, 6), (3, 2, 7)),
     (
-        "nn.TransformerDecoder(nn.TransformerDecoderLayer(4, 2, 8, batch_first=True), 2)(x, y, memory_mask=z)",
+        "nn.TransformerDecoder(nn.TransformerDecoderLayer(4, 2, 8, batch_first=True), 2)"
+        "(x, y, memory_mask=z)",
         *(STEPS, (5, 3, 4), Mask((2, 3))),
     ),
     ("nn.cosine_similarity(x, y)", SCORES, (7,)),
@@ -156,7 +157,8 @@ OTHERS = [
 ]
 # They give no tensor, or one whose shape comes from outside the program, or they keep a signature as it is.
 NO_SHAPE = """
-    CheckpointError LinAlgError DType DTypeError Device DeviceError JitError MushinError ShapeError Tape TapeNode Dim
+    CheckpointError LinAlgError DType DTypeError Device DeviceError JitError MushinError ShapeError
+    Tape TapeNode Dim
     Batches batches Kernel Op Module Frozen checked jit device use_device seed get_rng_state set_rng_state
     load save load_checkpoint save_checkpoint detect_nan Tensor profile Profile KernelProfile synchronize
     recompute callback export_onnx ExportError

@@ -1,5 +1,6 @@
 """Ordinary code that could lose digits, state, derivatives or memory without a word."""
 
+import copy
 import gc
 import weakref
 
@@ -26,6 +27,15 @@ def test_numbers_reach_float64_whole():
     ]
     assert mu.stack(results).tolist() == [[0.1, 0.2]] * len(results)
     assert (mu.full((2,), 0.1, mu.float32) + zeros).tolist() == [float(np.float32(0.1))] * 2
+    bucket = (mu.Constant(100) * 0.29).floor()
+    assert bucket.astype(mu.float64).item() == bucket.item()
+
+
+def test_a_result_does_not_keep_integer_data_alive():
+    small, large = mu.Constant(np.ones(9, int)), mu.Constant(np.ones(2**16 + 1, int))
+    results, operands = [(small / 255).mean(), large / 255], list(map(weakref.ref, (small, large)))
+    del small, large
+    assert [operand() is None for operand in operands] == [True] * len(results)
 
 
 @pytest.mark.parametrize("wrapped", [lambda x: [x, x], lambda x: ([[1.0, 2.0]], [x]), list])
@@ -49,6 +59,7 @@ def test_a_buffer_stays_state_when_it_is_added_to():
     model.count, model.totals = nn.Buffer(0), [nn.Buffer(1.0)]
     alias = model.count
     alias += 5
+    model.last = alias
     model.count += 1
     model.totals[0] *= 3
     assert {key: each.item() for key, each in model.state_dict().items()} == {"count": 1, "totals.0": 3}
@@ -82,7 +93,9 @@ def test_a_derivative_that_would_be_lost_is_an_error():
             mu.grad(function)(argument)
     with pytest.warns(RuntimeWarning, match="add nothing to the derivative"):
         mu.grad(lambda given: ignoring(given) + sum(each.sum() for each in given))(list(model.parameters()))
-    found = mu.grad(lambda state: nn.functional_call(model, state, x).sum())(dict(model.named_parameters()))
+    teacher = copy.deepcopy(model)
+    distilled = mu.grad(lambda state: (nn.functional_call(model, state, x) - teacher(x)).sum())
+    found = distilled(dict(model.named_parameters()))
     assert found["weight"].tolist() == [[1, 1]]
 
 

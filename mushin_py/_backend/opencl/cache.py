@@ -71,7 +71,9 @@ def require_room(source: str) -> None:
             f"compiling needs files of up to {needed:,} bytes, and this process may write only {limit:,}: "
             "raise the limit with `ulimit -f`"
         )
-    if (free := shutil.disk_usage(own_folder()).free) < 4 * needed:
+    total, _, free = shutil.disk_usage(own_folder())
+    # Some file systems give no sizes.
+    if total and free < 4 * needed:
         raise DeviceError(
             f"compiling needs {4 * needed:,} bytes in {folder()}, where {free:,} are free: make room, or set "
             "MUSHIN_CACHE to a folder on another disk"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from string import Template
 
 from mushin_py._backend.opencl.snippet import Snippet
-from mushin_py._ops.terms import TESTS, Step
+from mushin_py._ops.terms import TESTS, TermStep
 
 #: A truth value here is as wide as the numbers that it chooses between, so it needs no conversion.
 _OPERATORS = {
@@ -17,7 +17,7 @@ _OPERATORS = {
 
 
 def print_steps(
-    name: str, steps: Sequence[Step], inputs: int, single: bool, find: Callable[[str, int], Snippet]
+    name: str, steps: Sequence[TermStep], inputs: int, single: bool, find: Callable[[str, int], Snippet]
 ) -> Snippet:
     """`find` gives the code of a primitive with so many operands."""
     names, lines, calls = ["$x", "$y", "$z"][:inputs], list[str](), dict[Snippet, None]()

@@ -101,9 +101,8 @@ def _print_kernel(kernel: Scheduled, target: Target) -> Launch:
         if not target.cpu:
             if gemv_gpu.suits(product):
                 return gemv_gpu.print_kernel(product, target)
-            return (gemm_tensor if gemm_tensor.suits(product, target) else gemm_gpu).print_kernel(
-                product, target
-            )
+            on_tensor_cores = gemm_tensor.suits(product, target)
+            return (gemm_tensor.print_kernel if on_tensor_cores else gemm_gpu.print_kernel)(product, target)
         return (gemv_cpu.print_kernel if gemv_cpu.suits(product, target) else gemm_cpu.print_kernel)(
             product, target
         )
