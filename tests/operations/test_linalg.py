@@ -266,6 +266,22 @@ def test_a_derivative_that_exists_is_found(name, whole):
         assert np.sum(bend * direction) == pytest.approx(slope(reference, a, direction), abs=1e-5, rel=1e-5)
 
 
+def test_a_gradient_that_a_repeated_value_hides_is_an_error_and_no_wrong_number():
+    def rebuilt(a, f):
+        w, v = linalg.eigh(a)
+        return ((v * f(w)) @ v.T).sum()
+
+    def multiplied(a):
+        u, s, vh = linalg.svd(a)
+        return ((u * s) @ vh).sum()
+
+    for loss in (lambda a: rebuilt(a, mu.Tensor.sqrt), lambda a: rebuilt(a, mu.Tensor.log), multiplied):
+        with pytest.raises(mu.LinAlgError, match="repeated value"):
+            mu.grad(loss)(constant(np.eye(3))).numpy()
+    (found,) = read(mu.grad(multiplied)(constant(np.diag([1.0, 2, 3]))))
+    np.testing.assert_allclose(found, np.ones((3, 3)), atol=1e-12)
+
+
 def test_gradients_are_those_of_pytorch_at_any_scale(whole):
     if not whole:
         pytest.skip("only with --whole-table")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from mushin_py._composite.linalg.matrices import (
     OfMatrix,
+    any_in,
     as_column,
     as_row,
     columns_of,
@@ -18,6 +19,7 @@ from mushin_py._composite.linalg.matrices import (
     rows_of,
     symmetric_part,
     transposed,
+    where_row,
 )
 from mushin_py._composite.linalg.routines import cholesky_factor, qr_factors, spectrum
 from mushin_py._composite.linalg.solvers import Triangle, solve_triangular
@@ -27,7 +29,7 @@ from mushin_py._ops import elementwise as each
 from mushin_py._ops.contraction import matrix_product
 from mushin_py._ops.movement import concat, pad_axis
 from mushin_py._ops.reductions import reduce_max
-from mushin_py._ops.sources import constant
+from mushin_py._ops.sources import constant, or_zeros
 from mushin_py._ops.structure import reduce_sum, reshape
 from mushin_py._shapes import linalg as shapes
 
@@ -109,6 +111,33 @@ def _column_products(a: Value, b: Value) -> Value:
     return reshape(reduce_sum(each.multiply(a, b), (len(a.shape) - 2,)), (*a.shape[:-2], a.shape[-1]))
 
 
+def _unless_lost(share: Value, values: Value, of_values: Value, turns: Value) -> Value:
+    """`share`, but an error where the vectors of a repeated value would have had to turn into one another.
+
+    That is so for `(V * f(w)) @ V.T`, whose gradient there needs f'(w), which no cotangent holds. `turns` is
+    the vectors' cotangent in their own basis. A loss of the values alone treats equal ones alike.
+    """
+    gaps = each.absolute(each.subtract(as_row(values), as_column(values)))
+    repeats = each.bitwise_and(
+        each.less_equal(gaps, _rounding(values)), where_row(each.not_equal, gaps.shape)
+    )
+
+    def counts(entries: Value, among: Value) -> Value:
+        largest = reduce_max(each.absolute(among), last_axes(among, 2))
+        return each.greater(each.absolute(entries), each.multiply(largest, epsilon(values.dtype) ** 0.5))
+
+    weights = as_row(of_values)
+    differ = counts(each.subtract(weights, as_column(of_values)), weights)
+    is_idle = each.equal(reduce_max(each.absolute(turns), last_axes(turns, 2)), 0)
+    mix = each.bitwise_or(counts(symmetric_part(turns), turns), is_idle)
+    lost = each.bitwise_and(repeats, each.bitwise_or(differ, each.bitwise_and(counts(weights, weights), mix)))
+    text = (
+        "cannot differentiate through both the values and the vectors of {}, which has a repeated value: "
+        "add small distinct numbers to its diagonal, or use matrix_exp, inv or pinv"
+    )
+    return require(share, any_in(lost, 2), text)
+
+
 class _Eigh(OfMatrix):
     """The parameter says whether the vectors follow the values."""
 
@@ -124,6 +153,19 @@ class _Eigh(OfMatrix):
         moved = matrix_product(symmetric_part(tangent), vectors)
         turn = _over_gaps(matrix_product(vectors, moved, trans_a=True), values)
         return [_column_products(vectors, moved), matrix_product(vectors, turn)][: 1 + call.parameter]
+
+    def transpose_all(
+        self, call: Value, cotangents: Sequence[Value | None], positions: Sequence[int]
+    ) -> Sequence[Value | None]:
+        (share,), of_values, of_vectors = (
+            super().transpose_all(call, cotangents, positions),
+            cotangents[0],
+            cotangents[-1],
+        )
+        if not (call.parameter and share and of_values and of_vectors) or 0 in share.shape:
+            return [share]
+        values, vectors = results_of(call)
+        return [_unless_lost(share, values, of_values, matrix_product(vectors, of_vectors, trans_a=True))]
 
 
 class _SVD(OfMatrix):
@@ -182,6 +224,24 @@ class _SVD(OfMatrix):
             )
             of_v = each.add(of_v, _quotient(outside, as_row(values), 0))
         return [_completed(left, of_u), diagonal(coupling), transposed(_completed(right, of_v))]
+
+    def transpose_all(
+        self, call: Value, cotangents: Sequence[Value | None], positions: Sequence[int]
+    ) -> Sequence[Value | None]:
+        (share,) = super().transpose_all(call, cotangents, positions)
+        if (
+            call.parameter is None
+            or not (share and cotangents[1] and any(cotangents[::2]))
+            or 0 in share.shape
+        ):
+            return [share]
+        (u, values, vh), count = results_of(call), min(share.shape[-2:])
+        of_u, of_vh = or_zeros(cotangents[::2], (u, vh))
+        turns = each.add(
+            matrix_product(columns_of(u, 0, count), columns_of(of_u, 0, count), trans_a=True),
+            matrix_product(rows_of(vh, 0, count), rows_of(of_vh, 0, count), trans_b=True),
+        )
+        return [_unless_lost(share, values, cotangents[1], turns)]
 
 
 cholesky = _Cholesky("cholesky")
