@@ -62,7 +62,10 @@ from mushin_py.mypy_plugin._values import Evaluator
 
 _FOREIGN: Final = sys.stdlib_module_names | {"numpy"}
 _TENSOR: Final = f"{PACKAGE}_tensor."
-_SHAPED: Final = (_TENSOR, f"{PACKAGE}nn.", f"{PACKAGE}sparse.", f"{PACKAGE}_transforms.", f"{FORMULAS}.")
+_SHAPED: Final = (
+    f"{FORMULAS}.",
+    *[f"{PACKAGE}{name}." for name in ("_tensor", "_transforms", "fft", "linalg", "nn", "sparse")],
+)
 
 
 class ShapePlugin(Plugin):
