@@ -14,7 +14,7 @@ from mushin_py._graph.tape import Value
 from mushin_py._ops import elementwise as each
 from mushin_py._ops.complex import conjugate, from_parts, parts
 from mushin_py._ops.fourier import Transform, fourier
-from mushin_py._ops.movement import pad_axis
+from mushin_py._ops.movement import concat, pad_axis, slice_axis
 from mushin_py._ops.sources import scalar
 from mushin_py._ops.structure import move_axis
 from mushin_py._shapes import fourier as shapes
@@ -34,11 +34,23 @@ def scaled(value: Value, factor: float) -> Value:
     return from_parts(x, y) if value.dtype.is_complex else x
 
 
+def _both_sides(rows: Value, inverse: bool, length: int) -> Value:
+    """Half of a real signal's spectrum and its mirror image, so that the symmetry is exact."""
+    last, mirrored = len(rows.shape) - 1, (length - 1) // 2
+    x, y = parts(fourier(rows, Transform("real", False, length)))
+    if mirrored:
+        u, v = (slice_axis(part, last, mirrored, mirrored, -1) for part in (x, y))
+        x, y = concat([x, u], last), concat([y, each.negate(v)], last)
+    return conjugate(from_parts(x, y)) if inverse else from_parts(x, y)
+
+
 def along(value: Value, axis: int, transform: Transform) -> Value:
     """`value` is first cut or padded to what `transform` takes."""
     (signal, inverse, length), last = transform, len(value.shape) - 1
     wanted = length // 2 + 1 if signal == "real" and inverse else length
     rows = move_axis(pad_axis(value, axis, 0, wanted - value.shape[axis]), axis, last)
+    if signal == "complex" and not value.dtype.is_complex:
+        return move_axis(_both_sides(each.widened(rows), inverse, length), last, axis)
     dtype = value.dtype.wide if signal == "real" and not inverse else value.dtype.complex
     return move_axis(fourier(each.cast(rows, dtype), transform), last, axis)
 

@@ -32,6 +32,16 @@ def test_every_length_is_accurate_there_and_back(length, dtype):
     assert error(found[1], signal) < 8 * np.finfo(dtype.numpy).eps
 
 
+@pytest.mark.parametrize("samples", [1, 2, 9, 10])
+@batched
+def test_the_spectrum_of_a_real_signal_is_exactly_symmetric(samples):
+    signal = RANDOM.normal(size=(3, samples)).astype(np.float32)
+    found = yield [mu.fft.fft(signal), mu.fft.ifft(signal)]
+    for spectrum, expected in zip(found, [np.fft.fft(signal), np.fft.ifft(signal)], strict=True):
+        assert error(spectrum, expected) < 1e-6
+        assert (spectrum == spectrum[:, -np.arange(samples)].conj()).all()
+
+
 def test_a_nan_stays_in_its_row():
     signal = np.ones((3, 12), np.float32)
     signal[1, 5] = np.nan
