@@ -14,12 +14,24 @@ from mushin_py._tensor.base import Shape
 class _Inherited(Cell[Value]):
     """That of a Buffer which is one only because it came of `+=` on another."""
 
-    __slots__ = ()
+    __slots__ = ("origin",)
+
+    #: The id of that other's Cell.
+    origin: int
 
 
-def without_inherited_role(value: Any) -> Any:
-    """For a module's attribute, which stays state if it was, and must not become state otherwise."""
-    return value.freeze() if isinstance(value, Buffer) and type(value._cell) is _Inherited else value
+def after_in_place(old: Any, new: Any) -> Any:
+    """What a module's attribute is to be, which was `old` and is set to `new`.
+
+    `self.count += 1` assigns to the Buffer, which jit can replay. No other attribute becomes state by `+=`.
+    """
+    if not (isinstance(new, Buffer) and type(new._cell) is _Inherited):
+        return new
+    is_own = isinstance(old, Buffer) and old._cell.id == new._cell.origin
+    if is_own and (old.shape, old.dtype) == (new.shape, new.dtype):
+        old.assign(new)
+        return old
+    return new.freeze()
 
 
 def _in_place(name: str) -> Callable[[Any, Any], Any]:
@@ -30,6 +42,7 @@ def _in_place(name: str) -> Callable[[Any, Any], Any]:
         if type(result) is Constant:
             result = holding(result, type(self))
             result._cell = _Inherited(result._cell.content)
+            result._cell.origin = self._cell.id
         return result
 
     return method

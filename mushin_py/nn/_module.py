@@ -17,9 +17,9 @@ from mushin_py.nn._buffer import (
     Buffer,
     FrozenParameter,
     PackedBuffer,
+    after_in_place,
     holding,
     snapshot,
-    without_inherited_role,
 )
 from mushin_py.nn._loading import IncompatibleKeys, load
 from mushin_py.nn._read_only import read_only
@@ -136,7 +136,7 @@ class Module(_Model):
 
         def __setattr__(self, name, value):
             own = object.__getattribute__(self, "__dict__")
-            value = without_inherited_role(value)
+            value = after_in_place(own.get(name), value)
             if name == "weight" and "_packing" in own and isinstance(own.get("weight_codes"), PackedBuffer):
                 # The layer is no longer quantized.
                 for packed in ("_packing", "weight_codes", "weight_scales", "weight_packing"):

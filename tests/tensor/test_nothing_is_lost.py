@@ -54,6 +54,20 @@ def test_tensors_of_pytorch_are_taken_as_they_are():
     assert model.weight.tolist() == theirs.weight.tolist()
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_buffer_counts_under_jit():
+    model = nn.Module()
+    model.count = count = nn.Buffer(0)
+
+    @mu.jit
+    def step():
+        model.count += 1
+
+    for _ in range(5):
+        step()
+    assert model.count is count and model.state_dict()["count"].item() == 5
+
+
 def test_a_buffer_stays_state_when_it_is_added_to():
     model = nn.Module()
     model.count, model.totals = nn.Buffer(0), [nn.Buffer(1.0)]
