@@ -92,7 +92,7 @@ def test_a_result_just_outside_the_tolerance_is_wrong():
 def test_no_case_is_wrong_by_a_fault_of_ours(request):
     cases = load(request.config.getoption("--whole-table"))
     lacks = {case.name: lack(case) for case in cases}
-    chosen, wrong = sample([case for case in cases if not lacks[case.name]], request.config, share=16), {}
+    chosen, wrong = sample([case for case in cases if not lacks[case.name]], request.config, share=32), {}
     for start in range(0, len(chosen), TESTS_PER_PROGRAM):
         wrong |= faults(chosen[start : start + TESTS_PER_PROGRAM])
 
