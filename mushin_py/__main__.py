@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib.util
+import signal
 import sys
 
 from mushin_py._check import without_blas_threads
@@ -57,4 +58,7 @@ def main() -> int | str:
 
 
 if __name__ == "__main__":
+    # As other programs do, end quietly when a reader such as `head` has had enough.
+    if hasattr(signal, "SIGPIPE"):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     sys.exit(main())

@@ -74,7 +74,8 @@ class Notices:
         self._warn(
             ("fixed", line),
             f"{self._function} is recorded for each shape, despite `dynamic_axes`, because {line} turns a "
-            "varying size into a plain number: use `x.shape[...]` as it is",
+            "varying size into a plain number: use `x.shape[...]` as it is. "
+            "The length of a Fourier transform cannot vary",
         )
 
     def recorded_often(self, count: int, reason: str) -> None:

@@ -99,6 +99,22 @@ def _invites_habits(name: str, member: object) -> bool:
     return name == "transpose" or not _TELLTALES.isdisjoint(parameters)
 
 
+def advise_in(package: dict[str, Any]) -> None:
+    """For the functions of `mu.fft` or `mu.linalg`, and the names that they lack."""
+    for name in package["__all__"]:
+        if isinstance(function := package[name], FunctionType):
+            # In its own module too, where pickle finds it.
+            package[name] = function.__globals__[name] = _advising(function)
+
+    def missing(name: str) -> Any:
+        advice = spellings.for_linalg(name)
+        raise AttributeError(
+            f"module {package['__name__']!r} has no attribute {name!r}{f': {advice}' * bool(advice)}"
+        )
+
+    package["__getattr__"] = missing
+
+
 def install() -> None:
     """Call it once, before anything else takes a function from these modules."""
     for owner in {*Variable.__mro__, Constant}:

@@ -102,6 +102,11 @@ def _readable(data: Any, depth: int = 0) -> Any:
     if isinstance(data, list | tuple):
         is_plain = depth > shapes.MAX_RANK or _PLAIN.issuperset(map(type, data))
         return data if is_plain else [_readable(item, depth + 1) for item in data]
+    if hasattr(type(data), "nnz"):
+        raise DTypeError(
+            "a sparse matrix is no tensor: `mu.sparse.from_scipy` takes SciPy's, which then multiplies as in "
+            "`matrix @ layer.weight.T`. Cut it into batches in SciPy"
+        )
     if isinstance(data, np.ndarray) and np.ma.is_masked(data):
         raise DTypeError("cannot make a tensor of masked elements: call `filled` on the array first")
     if (torch := sys.modules.get("torch")) and isinstance(data, torch.Tensor):

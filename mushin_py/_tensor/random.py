@@ -7,13 +7,17 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from mushin_py import _shapes as shapes
 from mushin_py._dtypes import DType, float32, int64
 from mushin_py._errors import DTypeError
+from mushin_py._graph.tape import Value
 from mushin_py._ops import elementwise as each
+from mushin_py._ops.complex import from_parts
 from mushin_py._ops.indexing import check_range
+from mushin_py._ops.movement import slice_axis
 from mushin_py._ops.random import even_bits
 from mushin_py._ops.reductions import reduce_max
 from mushin_py._ops.sequences import argsort
@@ -36,12 +40,22 @@ def seed(n: int) -> None:
 
 def rand(*sizes: int | tuple[int, ...], dtype: DType = float32, seed: int | None = None) -> AnyConstant:
     """Uniform over [0, 1), in the shape `sizes`. With `seed`, it neither uses nor advances the generator."""
-    return wrap(random.uniform(shapes.create(*spelled_out(sizes)), as_floating(dtype, "rand"), seed))
+    return _drawn(random.uniform, sizes, as_floating(dtype, "rand", or_complex=True), seed, 1)
 
 
 def randn(*sizes: int | tuple[int, ...], dtype: DType = float32, seed: int | None = None) -> AnyConstant:
-    """Standard normal, in the shape `sizes`."""
-    return wrap(random.normal(shapes.create(*spelled_out(sizes)), as_floating(dtype, "randn"), seed))
+    """Standard normal, in the shape `sizes`. Each part of a complex number has half of the variance."""
+    return _drawn(random.normal, sizes, as_floating(dtype, "randn", or_complex=True), seed, math.sqrt(0.5))
+
+
+def _drawn(
+    draw: Callable[..., Value], sizes: tuple[Any, ...], dtype: DType, seed: int | None, scale: float
+) -> AnyConstant:
+    shape = shapes.create(*spelled_out(sizes))
+    if not dtype.is_complex:
+        return wrap(draw(shape, dtype, seed))
+    both = each.multiply(draw((2, *shape), dtype.real, seed), scale)
+    return wrap(from_parts(*[reshape(slice_axis(both, 0, part, 1), shape) for part in (0, 1)]))
 
 
 def randint(

@@ -21,6 +21,7 @@ _IN_PLACE: Final = (
 _POSITIONS: Final = "`x.argmax(axis)`, `x.argmin(axis)` and `x.argsort(axis)` give the positions"
 _TYPES: Final = _by_name(
     {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "int": "int32"}
+    | {"cfloat": "complex64", "cdouble": "complex128"}
     | {"bool": "bool", "bfloat16": "bfloat16", "byte": "uint8", "char": "int8"}
 )
 _OPERATORS: Final = _by_name(
@@ -85,6 +86,20 @@ _CALLS: Final = _by_name(
         "fill_": "x.assign(mu.zeros_like(x) + value)",
         "normal_": "nn.init.normal_(x)",
         "uniform_": "nn.init.uniform_(x)",
+        "inverse": "mu.linalg.inv(x)",
+        "pinverse": "mu.linalg.pinv(x)",
+        "logdet": "mu.linalg.slogdet(x)[1]",
+        "cholesky_solve": "mu.linalg.solve(y @ y.T, x)",
+        **{
+            name: f"mu.linalg.{name}(x)" for name in ("cholesky", "det", "slogdet", "qr", "svd", "matrix_exp")
+        },
+        "stft": "mu.fft.stft(x, n)",
+        "nansum": "mu.where(x.isnan(), 0, x).sum(axis)",
+        "nanmean": "mu.where(x.isnan(), 0, x).sum(axis) / (~x.isnan()).sum(axis)",
+        "nanquantile": "x[~x.isnan()].quantile(q)",
+        "cdist": "(x.unsqueeze(-2) - y.unsqueeze(-3)).norm(axis=-1)",
+        "view_as_real": "mu.stack([x.real, x.imag], -1)",
+        "view_as_complex": "x[..., 0] + 1j * x[..., 1]",
     }
     | _OPERATORS
     | {name: f"x.astype(mu.{dtype})" for name, dtype in _TYPES.items()}
@@ -99,6 +114,7 @@ ATTRIBUTES: Final = {name: f"write `{code}`" for name, code in _CALLS.items()} |
         "requires_grad_": _TO_TRAIN,
         "data": "`x.freeze()` reads it without derivatives, and `x.assign(value)` changes a leaf",
         "values indices": f"a reduction or a sort gives the values alone. {_POSITIONS}",
+        "diag": "write `x.extract_diag()` for the diagonal of a matrix, and `x.embed_diag()` to make one",
         "register_hook": "give the step a derivative of its own with `mu.Op`, or call `x.retain_grad()`",
     }
 )
@@ -128,6 +144,8 @@ NAMES: Final = {
             "rand_like": "mu.rand(x.shape, dtype=x.dtype)",
             "normal": "mean + std * mu.randn(sizes)",
             "is_tensor": "isinstance(x, mu.Tensor)",
+            "complex": "x + 1j * y",
+            "polar": "x * (1j * y).exp()",
             "Size": "tuple",
             "dtype": "mu.DType",
             "finfo": "np.finfo(x.dtype.numpy)",
@@ -151,7 +169,13 @@ NAMES: Final = {
 )
 #: Keywords, and the parameters that do the same if the function has them.
 RENAMED: Final = _by_name(
-    {"dim dims": "axis", "keepdim": "keepdims", "start_dim": "start", "end_dim": "end", "dim0 dim1": "a b"}
+    {
+        "dim dims": "axis axes",
+        "keepdim": "keepdims",
+        "start_dim": "start",
+        "end_dim": "end",
+        "dim0 dim1": "a b",
+    }
     | {"diagonal": "k", "chunks": "count", "gradient": "cotangent", "size": "shape", "fill_value": "value"}
     | {"steps": "num", "end": "stop", "index": "indices", "generator": "seed", "split_size": "sizes"}
 )
@@ -166,6 +190,8 @@ KEYWORDS: Final = _by_name(
         "p": "this norm is the Euclidean one. For another, write `(x.abs() ** p).sum() ** (1 / p)`",
         "retain_graph": "leave it out: `x.backward()` may be called again",
         "create_graph": "nest `mu.grad(function)` for derivatives of higher order",
+        "upper": "pass `lower=True` for a lower triangle",
+        "check_finite overwrite_a overwrite_b": "leave it out",
         "size": "pass the sizes by position",
     }
 )
@@ -190,6 +216,14 @@ def for_name(name: str) -> str | None:
     if name not in NAMES and not name.startswith("_") and inspect.isfunction(getattr(Variable, name, None)):
         return f"an operation on one tensor is a method: write `x.{name}(...)`"
     return NAMES.get(name) or ATTRIBUTES.get(name)
+
+
+def for_linalg(name: str) -> str | None:
+    """Advice for a name that `mu.linalg` lacks."""
+    own = {"norm": "x.norm(axis)", "vector_norm": "x.norm(axis)", "matrix_norm": "x.norm((-2, -1))"}
+    if name.endswith("_ex"):
+        return "catch `mu.LinAlgError` where the result is read"
+    return f"write `{own[name]}`" if name in own else ATTRIBUTES.get(name)
 
 
 def for_call(

@@ -1,5 +1,6 @@
 """Discrete Fourier transforms, with NumPy's names. `stft` and `istft` follow PyTorch."""
 
+from mushin_py._tensor import habits as _habits
 from mushin_py.fft._frequencies import fftfreq, fftshift, ifftshift, rfftfreq
 from mushin_py.fft._short_time import istft, stft
 from mushin_py.fft._transforms import (
@@ -41,3 +42,5 @@ __all__ = [
     "rfftn",
     "stft",
 ]
+
+_habits.advise_in(globals())

@@ -4,6 +4,7 @@ The last two axes are the matrix. A matrix that is singular or not positive defi
 when a result is read.
 """
 
+from mushin_py._tensor import habits as _habits
 from mushin_py.linalg._factorisations import cholesky, eigh, eigvalsh, qr, svd, svdvals
 from mushin_py.linalg._functions import det, inv, matrix_exp, slogdet
 from mushin_py.linalg._least_squares import lstsq, pinv
@@ -31,3 +32,5 @@ __all__ = [
     "svd",
     "svdvals",
 ]
+
+_habits.advise_in(globals())

@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import Any, Literal, TypeVar
 
 from mushin_py._dtypes import promote
-from mushin_py._errors import CheckpointError, DTypeError, JitError, MushinError, user_line
+from mushin_py._errors import CheckpointError, DTypeError, JitError, LinAlgError, MushinError, user_line
 from mushin_py._graph.tape import thread
 from mushin_py._runtime.state import commit
 from mushin_py._tensor import AnyConstant, AnyTensor, AnyVariable, Tensor, Variable, replacement
@@ -102,7 +102,13 @@ class LBFGS(Optimizer):
 
         def line(start: AnyConstant, direction: AnyConstant, step: float) -> Trial:
             self._place(start + direction * step)
-            return measured(step, direction)
+            count = len(losses)
+            try:
+                return measured(step, direction)
+            except LinAlgError:
+                # Too long a step, like one that gives NaN.
+                losses[count:] = [None]
+                return Trial(step, math.inf, math.nan, direction, math.inf)
 
         here = measured(0.0, None)
         for iteration in range(1, options["max_iter"] + 1):

@@ -91,13 +91,18 @@ def test_types():
     assert mu.zeros(0, 2, dtype=mu.complex64).numpy().dtype == np.complex64
 
 
+def test_draws_have_independent_parts():
+    z = mu.randn(20_000, dtype=mu.complex64, seed=0).numpy()
+    assert_allclose(np.cov(z.real, z.imag), np.eye(2) / 2, atol=0.02)
+
+
 @pytest.mark.parametrize(
     "call",
     [
         "z < 1", "z.max()", "z.sort()", "z.relu()", "z.softmax()", "z % 2", "mu.maximum(z, 0)",
         "z.astype(mu.float32)", "mu.Constant(z, mu.float32)", "mu.Constant(Z, mu.int32)",
         "mu.Variable([1.0]).assign([1j])", "z.sum().backward()", "mu.grad(lambda z: z.sum())(z)",
-        "mu.jacobian(abs)(z)", "mu.randn(2, dtype=mu.complex64)", "z.clamp(0)", "mu.fft.rfft(z)",
+        "mu.jacobian(abs)(z)", "nn.Linear(2, 2, dtype=mu.complex64)", "z.clamp(0)", "mu.fft.rfft(z)",
         "nn.mse_loss(z, z)", "nn.LayerNorm(2)(z)", "nn.init.normal_(z)", "mu.testing.check_grads(abs, (z,))",
     ],
 )  # fmt: skip

@@ -136,3 +136,23 @@ def test_every_suggested_spelling_exists_and_takes_those_arguments():
                 keywords = dict.fromkeys(keyword.arg for keyword in node.keywords)
                 inspect.signature(eval(ast.unparse(node.func), known)).bind(*node.args, **keywords)
     assert len(suggestions()) > 100
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("mu.fft.rfft(x, dim=-1)", "`axis=`"),
+        ("mu.fft.rfft2(x, dim=(0, 1))", "`axes=`"),
+        ("mu.linalg.solve_triangular(x, x, upper=False)", "`lower=True`"),
+        ("mu.linalg.norm(x)", "x.norm"),
+        ("x.logdet()", "slogdet"),
+        ("mu.cfloat", "complex64"),
+        ("x @ sparse.eye(2).tocsr()", "from_scipy"),
+        ("nn.Linear(2, 2)(mu.sparse.from_scipy(sparse.eye(2)))", "layer.weight.T"),
+    ],
+)
+def test_scientific_habits(code, advice):
+    from scipy import sparse
+
+    with pytest.raises((TypeError, AttributeError), match=advice):
+        eval(code, {"mu": mu, "nn": nn, "x": mu.eye(2), "sparse": sparse})

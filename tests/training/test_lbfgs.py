@@ -174,3 +174,14 @@ def test_a_plateau_cuts_the_rate_when_pytorchs_does(mode, threshold_mode, more):
         assert ours.get_last_lr() == theirs.get_last_lr()
         assert (ours.best, ours.num_bad_epochs) == (theirs.best, theirs.num_bad_epochs)
     assert ours.optimizer.lr < 1
+
+
+def test_a_step_onto_an_indefinite_matrix_is_shortened():
+    w = mu.Variable([30.0])
+
+    def closure():
+        (loss := (w - 2 * mu.linalg.cholesky(w.reshape(1, 1)).log()).sum()).backward()
+        return loss
+
+    optim.LBFGS([w], line_search_fn="strong_wolfe").step(closure)
+    assert w.item() == pytest.approx(1, abs=1e-2)
