@@ -55,7 +55,18 @@ def _is_data(thing: Any, depth: int) -> bool:
     if (kind := type(thing)) in (tuple, list, dict) or (issubclass(kind, tuple) and hasattr(kind, "_make")):
         parts = thing.values() if kind is dict else thing
         return bool(depth) and 0 < len(parts) <= _LONGEST_BATCH and all(_is_data(p, depth - 1) for p in parts)
-    return thing.dtype.kind in "biufc" if kind is np.ndarray else kind in (float, np.float64, Constant)
+    if kind is np.ndarray:
+        return thing.dtype.kind in "biufc"
+    return kind in (float, np.float32, np.float64, Constant) or (kind.__module__, kind.__name__) == (
+        "torch",
+        "Tensor",
+    )
+
+
+def _is_record(thing: Any) -> bool:
+    """Whether it is a number or a list of them, as a counter or a history is. It leads to no tensor."""
+    parts = thing if type(thing) in (list, deque) else [thing]
+    return all(issubclass(kind, (*_BY_VALUE, float, np.floating)) for kind in set(map(type, parts)))
 
 
 def as_input(argument: Any) -> Any:
@@ -85,6 +96,7 @@ class _Walk(NamedTuple):
     slots: dict[Cell[Any], int]
     holders: dict[int, int]
     alive: list[object]
+    unread: Collection[object]
 
 
 #: The last walk from each holder that is alive, by its id.
@@ -99,9 +111,10 @@ class Inventory:
         shapes: Mapping[Cell[Any], tuple[int | str, ...]] = {},
         walks: Walks | None = None,
         sites: Collection[object] = (),
+        unread: Collection[object] = (),
     ) -> None:
-        """An attribute is left out if its class and name are among the `sites`, since it is fed."""
-        self._sites = sites
+        """An attribute is left out if its class and name are among the fed `sites`, or the `unread`."""
+        self._sites, self._unread = sites, unread
         self._walks = {} if walks is None else walks
         #: For the Cells with varying sizes, which go into the key by name.
         self.shapes = shapes
@@ -234,12 +247,13 @@ class Inventory:
             self._items(attributes, self._unfed(holder, attributes), is_own=True)
 
     def _unfed(self, holder: object, attributes: dict[str, object]) -> Iterable[object]:
-        if not self._sites:
+        if not (self._sites or self._unread):
             return attributes.values()
-        pairs = attributes.items()
-        return [
-            ... if (type(holder), name) in self._sites and is_feedable(part) else part for name, part in pairs
-        ]
+
+        def is_left_out(site: object, part: object) -> bool:
+            return (site in self._sites and is_feedable(part)) or (site in self._unread and _is_record(part))
+
+        return [... if is_left_out((type(holder), name), part) else part for name, part in attributes.items()]
 
     def _new_walk(self, root: object) -> None:
         counts, number = (len(self.cells), len(self.holders)), id(root)
@@ -260,13 +274,13 @@ class Inventory:
         earlier = {thing: at for thing, at in again if thing not in slots and thing not in holders}
         reference, added = weakref.ref(root, partial(self._walks.pop, number)), self.key[key:]
         self._walks[number] = _Walk(
-            reference, snapshot, counts, earlier, added, slots, holders, self.alive[alive:]
+            reference, snapshot, counts, earlier, added, slots, holders, self.alive[alive:], self._unread
         )
 
     def _repeat_walk(self, root: object) -> bool:
         """Add what the last walk from `root` did, if another would do the same."""
         walk = self._walks.get(id(root))
-        if walk is None or walk.counts != (len(self.cells), len(self.holders)):
+        if walk is None or walk.counts != (len(self.cells), len(self.holders)) or walk.unread != self._unread:
             return False
         cells, holders = walk.slots.keys(), walk.holders.keys()
         if not (

@@ -92,6 +92,10 @@ class Attempt:
             for slot, stand_in, _ in swaps:
                 slot.write(stand_in)
             returned = self._observer.run(run) if is_watched else run()
+        except (AttributeError, TypeError) as error:
+            if any(origin and origin.package == "pandas" for origin in call.origins):
+                error.add_note("under jit, a pandas argument is a tensor: pass the columns that are needed")
+            raise
         finally:
             for slot, stand_in, real in swaps:
                 if slot.read() is stand_in:

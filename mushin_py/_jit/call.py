@@ -45,7 +45,7 @@ class JitCall:
 
     def _take_inventory(self) -> None:
         survey = self.survey
-        self.inventory = inventory = Inventory(self._shapes, self._walks, survey.sites)
+        self.inventory = inventory = Inventory(self._shapes, self._walks, survey.sites, survey.unread)
         inventory.key += (self.session, current.inference, current.autocast, survey.settings, *self.origins)
         inventory.visit(self.inputs)
         for slot in survey.handed:

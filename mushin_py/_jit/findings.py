@@ -65,6 +65,8 @@ class Findings:
         self.is_read: dict[object, bool] = {}
         self.logs: dict[int, tuple[Slot, Any, int]] = {}
         self.streams: dict[int, tuple[Slot, Any, object]] = {}
+        #: The attributes of the user's own models that no code names, each with its class.
+        self.unread: set[tuple[type, str]] = set()
         #: The bytes that each call compares, and the place with the most.
         self.cost, self.costliest = 0, (0, "")
 

@@ -82,6 +82,8 @@ class ArrayWatch:
         #: The method whose result is awaited.
         self.pending: FrameType | None = None
         self._call: tuple[_StandIn, str, str]
+        #: That call is `255 - image`, which cannot wrap around.
+        self._inverts = False
 
     def add(self, tensor: object, origin: Origin, is_fed: bool) -> None:
         self.origins[id(tensor)] = _StandIn(tensor, origin, True, is_fed)
@@ -100,12 +102,20 @@ class ArrayWatch:
         method, line = code.co_name, f"{caller.f_code.co_filename}:{caller.f_lineno}"
         self.pending, self._call = frame, (own, method, line)
         (package, name, narrow, labels), is_special = own.origin, method.startswith("__")
+        self._inverts = (
+            method == "__rsub__"
+            and narrow == np.uint8
+            and type(given.get("other")) is int
+            and given["other"] == 255
+        )
         self.has_misused_fed |= own.is_fed and not (is_special or method in _VIEWS or method in _SIZES)
         if own.is_view and not method.startswith("__r") and operates_in_place(caller.f_code, caller.f_lasti):
             self._note(
                 "changes an array argument in place, but only has a copy, so the caller's stays as it was: "
                 "write `x = x / 2` and not `x /= 2`, and return the result"
             )
+        elif method == "sort" and package == "numpy":
+            self._note("sorts an array argument, which a tensor does not do in place: do that outside")
         elif method == "dtype" and (narrow or compares_on(caller.f_code, caller.f_lineno)):
             self._note(
                 "looks at the `dtype` of an array argument, and sees that of a tensor, such as mu.int32 for "
@@ -135,10 +145,10 @@ class ArrayWatch:
             return
         narrow = own.origin.narrow if result.dtype is own.tensor.dtype else None  # type: ignore[attr-defined]
         if narrow and narrow.kind in "iu":
-            wraps = method in _WRAPPING and (narrow.kind == "u" or narrow.itemsize == 1)
+            wraps = method in _WRAPPING and (narrow.kind == "u" or narrow.itemsize == 1) and not self._inverts
             if wraps or (method in _GROWING and narrow.itemsize == 1):
                 self._note(
-                    f"computes with a {narrow} array, which wraps around in a plain call and not under jit: "
+                    f"computes with a {narrow} array, which wraps around if it overflows, but not under jit: "
                     "convert it with `astype` first"
                 )
         origin = own.origin._replace(narrow=narrow)
@@ -151,4 +161,4 @@ class ArrayWatch:
 
 
 def _is_other_in_pytorch(method: str, given: Any) -> bool:
-    return method in _OTHER_IN_PYTORCH or (method in ("max", "min") and given.get("axis") is not None)
+    return method in _OTHER_IN_PYTORCH or (method in ("max", "min", "norm") and given.get("axis") is not None)

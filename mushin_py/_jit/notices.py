@@ -83,6 +83,6 @@ class Notices:
             self._warn(
                 "often",
                 f"{self._function} has been recorded {count} times, because {reason}. Each recording costs "
-                "more than a call without jit: pass what changes as a tensor or a float, and name sizes that "
-                "change in `dynamic_axes`",
+                "more than a call without jit: pass what changes as a tensor, a float or a bool, and name "
+                "sizes that change in `dynamic_axes`",
             )

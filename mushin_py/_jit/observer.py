@@ -18,7 +18,7 @@ from mushin_py._jit import places
 from mushin_py._jit.foreign import ArrayWatch
 from mushin_py._jit.places import Slot
 from mushin_py._jit.survey import Survey
-from mushin_py._jit.usage import Usage
+from mushin_py._jit.usage import Usage, package_of
 
 _CLOCKS = {"time", "perf_counter", "monotonic", "process_time", "thread_time"}
 _DATES = {"now", "utcnow", "today", "localtime", "gmtime", "ctime", "strftime"}
@@ -26,6 +26,9 @@ _READS = {"read", "readline", "readlines", "readinto"}
 _NOTABLE = frozenset(
     {*_CLOCKS, *[f"{name}_ns" for name in _CLOCKS], *_DATES, *_READS, "urandom", "input", "next"}
 )
+
+#: What this library calls. The code of any other package may draw random numbers for the user.
+_DRAW_NOTHING = sys.stdlib_module_names | {"mushin_py", "numpy", "einops", "opt_einsum", "typing_extensions"}
 
 _PASS_IT = "do that outside, and pass the result as an argument"
 _DRAW = "use mu.rand, mu.randn or mu.randint, or draw outside and pass the numbers as an argument"
@@ -56,7 +59,7 @@ class Observer:
         self._draws = {owner: places.progress_of(each) for owner, each in places.global_generators().items()}
         self._codes: dict[int, CodeType] = {}
         self._calls: list[Effect] = []
-        self._has_called_next = False
+        self._has_called_next = self._has_called_others = False
         #: False if it may have missed something, as at a debugger's prompt.
         self.is_complete = False
 
@@ -102,6 +105,9 @@ class Observer:
         is_import = code.co_name == "<module>" and not code.co_filename.startswith("<")
         if not is_import and self._usage.is_users(frame.f_globals) and self._usage.add(code, frame.f_globals):
             self._absorb(self._again())
+        elif not self._usage.is_users(frame.f_globals):
+            package = package_of(frame.f_globals.get("__name__"))
+            self._has_called_others |= package == "random" or package not in _DRAW_NOTHING
         self._codes[id(code)] = code
 
     def _builtin(self, frame: FrameType | None, function: Any) -> None:
@@ -149,7 +155,7 @@ class Observer:
             if places.progress_of(generator) != self._draws.get(owner):
                 line = self._usage.line_of(["torch"] if owner == "PyTorch's" else ["random", "rvs"])
                 # Otherwise it may well have been a thread that loads data.
-                if line or threading.active_count() == 1:
+                if line or self._has_called_others or threading.active_count() == 1:
                     yield Effect(line, f"draws {owner} random numbers", _DRAW)
 
     def _changes(

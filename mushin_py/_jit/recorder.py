@@ -98,6 +98,7 @@ class Recorder(StateTracer):
     def escaped(self) -> MushinError:
         stores = [f"`{path}` at {line}" if line else f"`{path}`" for path, line in self.stores[:3]]
         where = f". It stores one in {', and in '.join(stores)}" if stores else ""
+        where += ". To keep it as state, call `assign` on an nn.Buffer" * bool(stores)
         return self.error(f"{user_line()}: {super().escaped()}{where}")
 
     def met_beyond(self, inventory: Inventory) -> list[object]:

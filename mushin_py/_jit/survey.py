@@ -15,7 +15,7 @@ import threading
 import weakref
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from operator import attrgetter, call, getitem, setitem
 from types import (
     BuiltinMethodType,
@@ -301,7 +301,16 @@ class Survey(Findings):
         )
         if type(attributes) is not dict and not issubclass(type(attributes), dict):
             return
+        for name, member in [pair for base in bases for pair in vars(base).items()]:
+            # It stores its result without any code that names it being seen to.
+            if type(member) is cached_property and name not in attributes:
+                read, write = partial(attributes.get, name, MISSING), partial(setitem, attributes, name)
+                self.note((id(attributes), name), Slot(f"{slot.path}.{name}", name, read, write), MISSING)
         if is_model:
+            if bases and others[0].__name__ == "Module":
+                self.unread.update(
+                    (kind, name) for name in attributes if not usage.names(name) and name[0] != "_"
+                )
             return self._attributes(slot, thing, attributes, bool(bases), listed=attributes)
         self.expect_holder(thing, attributes)
         fields = [each.name for each in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []

@@ -42,7 +42,8 @@ def taken_in(leaf: Any, name: str) -> Value:
     if not hasattr(leaf, "__array__"):
         raise TypeError(
             f"{name} works on tensors, arrays and numbers, in any tuples, lists and dicts, "
-            f"but not on {type(leaf).__name__}"
+            f"but not on {type(leaf).__name__}. For a model, pass `dict(model.named_parameters())`, and use "
+            "`nn.functional_call`"
         )
     array = as_array(leaf)
     return from_numbers(array, array_dtype(array))

@@ -35,7 +35,7 @@ def require_derivatives(
     several: bool,
 ) -> None:
     """`sources` stood for the `given` tensors of the argument, in the call that gave `results`."""
-    if not (assigned or (sources and several)):
+    if not (assigned or (sources and several) or any(value.gradient is not None for value in given)):
         return
     inside = ancestors(results, tracked_inputs, min([source.id for source in sources], default=0))
     reached = {
@@ -58,7 +58,7 @@ def require_derivatives(
     message = f"{name} was given parameters, but the function uses a model's own in their place"
     if several and any(source not in reached for source in bypassed):
         raise MushinError(f"{user_line()}: {message}, so their derivative would be zero. {_REMEDY}")
-    if several and bypassed:
+    if bypassed and (several or reached.isdisjoint(sources)):
         file, _, line = user_line().rpartition(":")
-        text = f"{message} too, and those uses add nothing to the derivative. {_REMEDY}; or freeze them"
+        text = f"{message}, and those uses add nothing to the derivative. {_REMEDY}; or freeze them"
         warnings.warn_explicit(text, RuntimeWarning, file, int(line) if line.isdigit() else 0)

@@ -56,7 +56,14 @@ def load(
     if strict:
         named = {"missing": missing, "unexpected": unexpected}
         problems[:0] = [f"{sort} keys: {', '.join(map(str, keys))}" for sort, keys in named.items() if keys]
-    if advice := _misplaced(missing, unexpected):
+    nested = [
+        key for key in unexpected if isinstance(inner := state[key], Mapping) and set(missing) & set(inner)
+    ]
+    if (
+        advice := f"the weights are one level down: load `state[{nested[0]!r}]`"
+        if nested
+        else _misplaced(missing, unexpected)
+    ):
         if strict:
             problems.insert(0, advice)
         elif len(missing) == len(targets):

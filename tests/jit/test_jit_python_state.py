@@ -3,10 +3,12 @@
 import argparse
 import cProfile
 import dataclasses
+import functools
 import inspect
 import logging
 import pstats
 import sys
+import threading
 import time
 
 import numpy as np
@@ -270,6 +272,7 @@ def first_halved(x):
         (first_halved, np.float32, "in place"),
         (lambda x: x / 255 if x.dtype == np.uint8 else x, np.uint8, "`dtype`"),
         (lambda x: x if x.dtype == np.float32 else x / 255, np.float32, "`dtype`"),
+        (lambda x: x.sort(), np.float32, "sorts"),
         (lambda x: x - 2, np.uint8, "wraps around"),
         (lambda x: x[::-1] * 200, np.uint8, "wraps around"),
     ],
@@ -282,7 +285,9 @@ def test_an_array_argument_that_would_act_otherwise_warns(function, dtype, warni
 
 
 def test_an_array_argument_that_acts_the_same_does_not():
-    shapes = mu.jit(lambda x, y: (halved(x / 255 - 1).shape, X.astype(y.dtype).shape, halved(y * 2).shape))
+    shapes = mu.jit(
+        lambda x, y: (halved((255 - x) / 255 - 1).shape, X.astype(y.dtype).shape, halved(y * 2).shape)
+    )
     assert shapes(np.ones(2, np.uint8), np.ones(2)) == ((2,),) * 3
 
 
@@ -407,3 +412,58 @@ def test_check_finds_what_jit_does_not_see(returns, tmp_path):
     with pytest.raises(mu.JitError, match=f"{'result 0' if returns else 'state.*'} holds 3 where that has 6"):
         grow(mu.Constant([3.0, 3.0]))
     assert total.tolist() == [1, 2]
+
+
+def test_a_draw_by_another_library_is_noticed_though_a_thread_is_running():
+    pandas, stop = pytest.importorskip("pandas"), threading.Event()
+    table = pandas.DataFrame(np.arange(99.0))
+    threading.Thread(target=stop.wait).start()
+    try:
+        drawn = mu.jit(lambda: mu.Constant(table.sample(2).to_numpy()))
+        with pytest.warns(RuntimeWarning, match="random numbers"):
+            assert len({str(drawn().tolist()) for _ in range(5)}) > 2
+    finally:
+        stop.set()
+
+
+def test_a_cached_property_that_is_reset_caches_again():
+    class Settings:
+        @functools.cached_property
+        def doubled(self):
+            return self.scale * 2
+
+    settings, found = Settings(), []
+    scaled = mu.jit(lambda x: x * settings.doubled)
+    for settings.scale in map(float, range(7)):
+        if settings.scale == 3:
+            del settings.doubled
+        found.append(scaled(X).tolist()[0])
+    assert found == [0, 0, 0, 6, 6, 6, 6]
+
+
+def test_what_a_model_only_keeps_for_others_needs_no_new_recording():
+    class Model(mu.nn.Module):
+        def __call__(self, x):
+            return x * (self.scale() if self.is_scaled else 1.0)
+
+        def scale(self):
+            return float(self.count)
+
+    model, recordings = Model(), []
+    model.count, model.history, model.is_scaled = 0, [], False
+    step = mu.jit(lambda x: (recordings.append(None), model(x))[1])
+    for model.count in range(6):
+        model.history.append(step(X).tolist()[0])
+    assert len(recordings) <= 2
+    model.is_scaled = True
+    assert [step(X).tolist()[0] for model.count in (7, 7, 7, 7, 8, 9, 7)] == [7, 7, 7, 7, 8, 9, 7]
+
+
+def test_a_batch_of_pytorch_in_an_attribute_becomes_an_input():
+    torch = pytest.importorskip("torch")
+    state, recordings = argparse.Namespace(), []
+    step = mu.jit(lambda: (recordings.append(None), X * mu.Constant(state.batch[0]))[1])
+    for at in range(6):
+        state.batch = [torch.full((2,), float(at))]
+        assert step().tolist() == [at, 2 * at]
+    assert len(recordings) == 2

@@ -107,6 +107,8 @@ def test_a_derivative_that_would_be_lost_is_an_error():
             mu.grad(function)(argument)
     with pytest.warns(RuntimeWarning, match="add nothing to the derivative"):
         mu.grad(lambda given: ignoring(given) + sum(each.sum() for each in given))(list(model.parameters()))
+    with pytest.warns(RuntimeWarning, match="add nothing to the derivative"):
+        mu.grad(ignoring)(model.weight)
     teacher = copy.deepcopy(model)
     distilled = mu.grad(lambda state: (nn.functional_call(model, state, x) - teacher(x)).sum())
     found = distilled(dict(model.named_parameters()))
