@@ -104,7 +104,7 @@ def print_team(
     for name, size in sizes.items():
         printer.size(size, name)
     called, text = list[str](), body
-    for name, function in reversed(functions.items()):
+    for name, function in reversed(list(functions.items())):
         if re.search(rf"\b{name}_\$S\(", text):
             qualifiers = vectors.INLINE if name in _BRIEF else "FUNCTION" * target.cpu
             called.insert(0, f"{qualifiers} {function}")
