@@ -30,7 +30,7 @@ from mushin_py._errors import DTypeError, ShapeError
 from mushin_py._graph.sizes import VaryingSize
 from mushin_py._graph.tape import ids
 from mushin_py._tensor import Tensor
-from mushin_py.nn import Module
+from mushin_py.nn import Module, cross_entropy
 
 #: Parameters that never change a shape, and a value for each where it has no default.
 _IMMATERIAL: Final[dict[str, Any]] = {
@@ -60,6 +60,8 @@ def call_library(m: Machine, function: Any, arguments: tuple[Any, ...], keywords
     try:
         if has_stand_ins and name != "index":
             arguments, keywords = _prepared(m, function, arguments, keywords)
+        if function is cross_entropy:
+            arguments, keywords = _with_soft_labels(m, arguments, keywords)
     except (Undecided, TypeError, ValueError):
         return unfollowed(m, name, given)
     source = Source(m.place(), name)
@@ -207,6 +209,17 @@ def _prepared(
             raise Undecided
         bound.arguments[name] = _argument(m, label(function), parameter, value)
     return bound.args[is_bound:], bound.kwargs
+
+
+def _with_soft_labels(
+    m: Machine, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A target of unknown type stands in as integers, but with the logits' axes it holds probabilities."""
+    bound = _signature(cross_entropy).bind(*arguments, **keywords)
+    logits, target = bound.args[:2]
+    if m.stand_ins.pedigree(target).untyped and target.ndim == getattr(logits, "ndim", None):
+        bound.arguments["target"] = m.stand_ins.tensor(target.shape, float32)
+    return bound.args, bound.kwargs
 
 
 _signature = cache(inspect.signature)

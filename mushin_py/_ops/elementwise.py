@@ -158,7 +158,8 @@ _power_correction = Elementwise("power_correction", cost=20)
 
 
 def _one_power_less(a: Value, b: Value) -> Value:
-    return multiply(power(a, subtract(b, 1)), _power_correction(a, b))
+    lower = power(a, subtract(b, 1))
+    return lower if a.dtype.is_complex else multiply(lower, _power_correction(a, b))
 
 
 def _both_zero(a: Value, b: Value) -> Value:

@@ -31,6 +31,14 @@ PROGRAMS = {
         mu.gamma(x, seed=1) @ mu.ones(7)  # shape: 3 != 7
         x[x.sum(0) > 0]  # shape: 3 != 4
     """,
+    "labels of unknown type": """
+        labels = mu.Constant(elsewhere.labels()).reshape(5, 7)
+        nn.cross_entropy(mu.ones(5, 7), labels)
+        nn.cross_entropy(mu.ones(5, 7), target=np.asarray(labels))
+        nn.cross_entropy(mu.ones(5, 2, 7), labels)
+        nn.cross_entropy(mu.ones(5, 7), labels[:, :1])  # shape: 7 != 1
+        nn.cross_entropy(mu.ones(5, 7), labels.astype(mu.int64))  # shape: rank 1 != rank 2
+    """,
     "grouped heads": """
         q, k = mu.ones(2, 6, 5, 8), mu.ones(2, 4, 5, 8)
         nn.scaled_dot_product_attention(q, k[:, :3], k[:, :3], is_causal=True, enable_gqa=True)

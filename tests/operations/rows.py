@@ -54,6 +54,8 @@ class Row:
     prepare: Callable | None = None
     #: Whether ONNX has the operators for it. If not, export must say so.
     exported: bool = True
+    #: A half type gives float32, since no complex type is smaller than complex64.
+    widens: bool = False
 
     def run(self, *operands):
         return eval(self.call, {"mu": mu, **dict(zip(NAMES, operands, strict=False))})

@@ -13,7 +13,7 @@ def row(call, samples, reference=None, **options):
 
 
 def transform(call, samples=SIGNALS, reference=None):
-    return row(call, samples, reference, exact=(), exported=False)
+    return row(call, samples, reference, exact=(), exported=False, widens=True)
 
 
 def stft(x):

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from batching import batched
-from rows import Case, constant
+from rows import Case, assert_matches, constant
 from sampling import cases, has_derivative, is_repeatable
 
 import mushin_py as mu
@@ -49,7 +49,9 @@ def test_a_small_type_computes_in_its_wide_one(case):
         yield []
         return
     actual, expected = yield [result, case.row.run(*wide)]
-    if expected.dtype != case.dtype.wide.numpy or "astype" in case.row.call:
+    if case.row.widens:
+        assert_matches(actual, expected)
+    elif expected.dtype != case.dtype.wide.numpy or "astype" in case.row.call:
         np.testing.assert_allclose(actual.astype(float), expected, rtol=1e-6)
     else:
         assert_rounded(actual, expected, case.dtype, absolute=1e-5 * case.dtype.is_floating)

@@ -73,14 +73,12 @@ def test_any_byte_but_zero_is_true():
     assert (~mu.Constant(mask)).tolist() == [True, False, False, False]
 
 
-def test_pytorch_tensors_are_copied_or_refused_by_name():
+def test_pytorch_tensors_are_copied():
     torch = pytest.importorskip("torch")
     given = torch.tensor(GRID).half().T
     tensor = mu.Constant(given)
     given += 1
     assert torch.from_dlpack(tensor).tolist() == GRID.T.tolist()
-    with pytest.raises(mu.DTypeError, match=r"BFloat16.*make it float32"):
-        mu.Constant(given.bfloat16())
 
 
 def test_pandas_columns_and_tables():

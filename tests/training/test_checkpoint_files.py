@@ -165,7 +165,6 @@ def test_a_pickle_is_named_and_never_run(path, protocol, zipped):
         (lambda path: path.write_text("weight,bias\n1,2\n"), "not a safetensors file"),
         (lambda path: path.mkdir(), "it is a folder"),
         (lambda path: write_by_hand(path, "F32", [3], bytes(8)), "damaged"),
-        (lambda path: write_by_hand(path, "C64", [1], bytes(8)), "w is C64"),
         (lambda path: write_by_hand(path, "F8_E4M3", [1], bytes(1)), "w is F8_E4M3"),
         (lambda path: write_by_hand(path, "U64", [1], b"\xff" * 8), "w: .* does not fit in int64"),
         (lambda path: write_by_hand(path, "F32", [1] * 100, bytes(4)), "w: "),
