@@ -3,6 +3,7 @@
 import inspect
 import os
 import traceback
+import warnings
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -47,3 +48,9 @@ def user_line() -> str:
         if not in_numpy and not frame.f_code.co_filename.startswith(_PACKAGE):
             return f"{frame.f_code.co_filename}:{line}"
     return "<unknown line>"
+
+
+def warn_at(place: str, message: str) -> None:
+    """A RuntimeWarning at what `user_line` gave."""
+    file, _, line = place.rpartition(":")
+    warnings.warn_explicit(message, RuntimeWarning, file, int(line) if line.isdigit() else 0)

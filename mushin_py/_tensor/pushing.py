@@ -16,7 +16,7 @@ from mushin_py._graph.primitive import SCALAR
 from mushin_py._graph.tape import Operation, Value
 from mushin_py._ops.elementwise import cast
 from mushin_py._ops.sources import identity, rounded, scalar, track
-from mushin_py._runtime import backlog, nans
+from mushin_py._runtime import backlog, nans, totals
 from mushin_py._tensor.base import HasValue, Kinds, TensorBase
 from mushin_py._tensor.complex_rules import applied_to_complex, require_complex_rule
 from mushin_py._tensor.numbers import Widenable, remembering
@@ -80,6 +80,8 @@ def push(name: str, result: Value, operands: Sequence[Value], array: bool = Fals
         kind = _NODE_KINDS.get(tuple([operand.tracked for operand in operands]), "nary")
         constants = () if len(tracked) == len(operands) else _constants(operands)
         result.operation = Operation(name, kind, tracked, line, constants)
+        if name == "add" and not result.shape and result.scope is None:
+            totals.note(result)
     return wrap(result, array)
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from mushin_py._errors import MushinError, user_line
+from mushin_py._errors import MushinError, user_line, warn_at
 from mushin_py._graph.cells import current
 from mushin_py._graph.tape import Value, ancestors, between, tracked_inputs
 
@@ -59,6 +58,5 @@ def require_derivatives(
     if several and any(source not in reached for source in bypassed):
         raise MushinError(f"{user_line()}: {message}, so their derivative would be zero. {_REMEDY}")
     if bypassed and (several or reached.isdisjoint(sources)):
-        file, _, line = user_line().rpartition(":")
         text = f"{message}, and those uses add nothing to the derivative. {_REMEDY}; or freeze them"
-        warnings.warn_explicit(text, RuntimeWarning, file, int(line) if line.isdigit() else 0)
+        warn_at(user_line(), text)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import itertools
 import threading
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mushin_py._errors import user_line
+from mushin_py._errors import user_line, warn_at
 from mushin_py._graph.tape import Value, ancestors, ids, thread, tracked_inputs
 
 #: Every so many calls, look at the tape made since the last look, which adds a fixed share to their cost.
@@ -51,11 +50,8 @@ def _look(arguments: Sequence[Value]) -> None:
     if len(calls) < _SUSPICIOUS or (place := user_line()) in _warned:
         return
     _warned.add(place)
-    file, _, line = place.rpartition(":")
-    warnings.warn_explicit(
+    warn_at(
+        place,
         "the tape of this argument holds hundreds of earlier derivatives, and its memory grows with every "
         "step: unless you mean to differentiate through the whole loop, write `x = (x - step).freeze()`",
-        RuntimeWarning,
-        file,
-        int(line) if line.isdigit() else 0,
     )

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import warnings
 import weakref
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 import mushin_py as mu
 from mushin_py import nn
-from mushin_py._runtime import backlog
+from mushin_py._runtime import backlog, totals
 from mushin_py._tensor import value_of
 
 
@@ -131,6 +132,32 @@ def test_results_that_are_not_read_keep_few_batches_alive(monkeypatch, is_total,
     assert sum(each.item() for each in results) == 60 * (1 + on_device)
     with pytest.raises(IndexError):
         failing.item()
+
+
+@pytest.fixture
+def caught(monkeypatch):
+    monkeypatch.setattr(totals, "_BYTES", 1 << 20)
+    monkeypatch.setattr(totals, "_warned", set())
+    with warnings.catch_warnings(record=True, action="always") as found:
+        yield found
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, mu.jit])
+def test_a_total_of_variables_that_keeps_its_batches_warns_once(caught, wrap):
+    w, total = mu.Variable(np.ones(2**13)), 0
+    loss = wrap(lambda x: (w * x).mean() + w.mean())
+    for _ in range(150):
+        total += loss(mu.Constant(np.ones(2**13)) / 2)
+    assert [(each.filename, "loss.freeze()" in str(each.message)) for each in caught] == [(__file__, True)]
+    assert total.item() == 225
+
+
+def test_a_total_over_older_data_or_of_frozen_losses_does_not_warn(caught):
+    w, weights = mu.Variable(np.ones(2**13)), [mu.Constant(np.ones(2**13)) for _ in range(64)]
+    for _ in range(3):
+        sum((w * mu.Constant(np.ones(2**13))).mean().freeze() for _ in range(64))
+        sum((w * frozen).mean() for frozen in weights)
+    assert not caught
 
 
 def test_a_saturated_softmax_keeps_its_slope_and_huge_gradients_their_direction():
