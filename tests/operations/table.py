@@ -351,6 +351,41 @@ PRODUCTS = [
 ]
 
 
+# Out of order, with a duplicate and an empty row.
+ENTRIES = [[2, 0, 2, 0, 2], [1, 1, 3, 1, 0]]
+
+
+def sparse_product(x, y, rows, columns, height):
+    """Entry by entry, since one that is not stored adds nothing even to a NaN."""
+    dense = y[:, None] if y.ndim == 1 else y
+    result = np.zeros((*dense.shape[:-2], height, dense.shape[-1]), x.dtype)
+    np.add.at(result, (..., rows, slice(None)), x[:, None] * dense[..., columns, :])
+    return result[:, 0] if y.ndim == 1 else result
+
+
+def sparse(call, samples, reference):
+    return summing(call, samples, reference, exact=(), regrouped=True)
+
+
+SPARSE = [
+    sparse(
+        f"mu.sparse.from_indices({ENTRIES}, x, (3, 4)) @ y",
+        [((5,), shape) for shape in [(4, 19), (4,), (2, 4, 3), (4, 0)]],
+        lambda x, y: sparse_product(x, y, *ENTRIES, 3),
+    ),
+    sparse(
+        f"x @ mu.sparse.from_indices({ENTRIES}, y, (3, 4))",
+        [((19, 3), (5,)), ((2, 2, 3), (5,))],
+        lambda x, y: sparse_product(y, x.mT, *ENTRIES[::-1], 4).mT,
+    ),
+    sparse(
+        f"mu.sparse.from_indices({ENTRIES}, x, (3, 4)).to_dense()",
+        each((5,)),
+        lambda x: updated(np.add, tuple)(np.zeros((3, 4), x.dtype), ENTRIES, x),
+    ),
+]
+
+
 def made(call, array, **options):
     return Row(call, NOTHING, lambda: array, exact=(), **options)
 
@@ -385,5 +420,5 @@ CONSTRUCTORS = [
 
 TABLE = [
     *OPERATORS, *ELEMENTWISE, *REDUCTIONS, *ALONG_AN_AXIS, *MOVEMENT, *INDEXING, *DIAGONALS, *PRODUCTS,
-    *CONSTRUCTORS, *table_everyday.ROWS, *table_linalg.ROWS, *table_fft.ROWS,
+    *SPARSE, *CONSTRUCTORS, *table_everyday.ROWS, *table_linalg.ROWS, *table_fft.ROWS,
 ]  # fmt: skip
