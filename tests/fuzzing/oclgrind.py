@@ -70,10 +70,10 @@ def reports(schedule, *words, prelude=""):
     return result.stdout + re.sub(r"(?m)^\d+ warnings? generated\.\n", "", result.stderr) + status
 
 
-def check(folder, count, elements=600, part="1/1"):
+def check(folder, count, elements=600, part="1/1", families=SCHEDULES):
     """The first reports on the tour or on `count` graphs. It goes on from what `folder` says was clean."""
     reached = set()
-    for schedule in SCHEDULES:
+    for schedule in families:
         for subject, stop, share in [("tour", 1, "1/1"), ("graphs", count, part)]:
             clean = folder / f"{subject}-{schedule}-{part.replace('/', '-of-')}.json"
             draft = clean.with_suffix(".unchecked")

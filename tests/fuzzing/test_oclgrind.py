@@ -2,6 +2,7 @@
 
 import oclgrind
 import pytest
+from seed import SEED
 
 pytestmark = pytest.mark.oclgrind
 
@@ -15,8 +16,9 @@ Printer.finish = lambda self, kind, body, *rest, **named: finish(
 """
 
 
-def test_every_template_is_clean_with_each_schedule(tmp_path):
-    found = oclgrind.check(tmp_path, 3)
+def test_every_template_is_clean(tmp_path):
+    # A CPU's two widths share their templates, so commits take turns at them.
+    found = oclgrind.check(tmp_path, 3, families=(("cpu8", "cpu16")[SEED % 2], "gpu"))
     assert not found, found
 
 
