@@ -1,7 +1,6 @@
 """`rfft` of 256 rows, against SciPy's, which runs on one core as it does by default."""
 
 import argparse
-import statistics
 from functools import partial
 
 import numpy as np
@@ -30,11 +29,7 @@ def main() -> None:
         )
         calls = {"ours": partial(ours, signal), "SciPy": partial(scipy.fft.rfft, array)}
         times = timing.race(calls, arguments.rounds)
-        low, middle, high = timing.speedup(times["SciPy"], times["ours"])
-        print(
-            f"{length:>7}: {1000 * statistics.median(times['ours']):7.2f} ms, which is {middle:.2f} times "
-            f"SciPy's time ({low:.2f} to {high:.2f})"
-        )
+        print(timing.row(f"rfft {length}", times["ours"], times["SciPy"], "SciPy"))
 
 
 if __name__ == "__main__":

@@ -175,7 +175,12 @@ SWEEP = [
             *product(["nearest", "nearest-exact", "area"], [None]),
             *product([LINEAR[spatial], *["bicubic"] * (spatial == 2)], FLAGS),
         ]
+        if (size, mode) != ("scale_factor=1.1", "nearest")
     ],
+    # PyTorch's gradient fails its own gradcheck here, so the places that it picks are taken by indexing.
+    function("interpolate(x, scale_factor=1.1)", SIGNALS)._replace(
+        theirs="x[..., F.interpolate(x.new_tensor([[range(7)]]), scale_factor=1.1)[0, 0].long()]"
+    ),
     *[
         function(f"grid_sample(x, 2 * y, '{mode}', '{outside}', {aligned})", shape, grid)
         for shape, grid in [(IMAGES, (2, 3, 6, 2)), (VOLUMES, (2, 2, 3, 6, 3))]
