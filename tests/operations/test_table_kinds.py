@@ -129,7 +129,7 @@ def operation_in(call):
             return "__getitem__"
         case ast.Call(func=ast.Name(id=name)):
             return f"__{name}__"
-    return re.match(r"\w+\.((?:linalg\.|fft\.)?\w+)", call)[1]
+    return re.match(r"\w+\.((?:linalg\.|fft\.|sparse\.)?\w+)", call)[1]
 
 
 def test_every_public_operation_has_a_row():
@@ -142,6 +142,7 @@ def test_every_public_operation_has_a_row():
     for family in ("linalg", "fft"):
         module = getattr(mu, family)
         functions |= {f"{family}.{n}" for n in module.__all__ if inspect.isfunction(getattr(module, n))}
+    functions.add("sparse.from_indices")
     methods = {name for name in dir(mu.Tensor) if not name.startswith("_")}
     operators = {f"__{name}__" for name in (*OPERATORS.values(), "abs", "getitem", "lshift", "rshift")}
     public = (functions | methods | (operators & set(dir(mu.Tensor)))) - NOT_OPERATIONS
