@@ -1,4 +1,4 @@
-"""Kernels that only a large GPU gets, on a device that is said to be one."""
+"""Kernels that only a GPU gets, on a device that is said to be a large one."""
 
 import numpy as np
 import pytest
@@ -15,6 +15,11 @@ def gpu(monkeypatch):
     monkeypatch.setenv("MUSHIN_SCHEDULE", "gpu")
     monkeypatch.setattr(session, "_current", session.Session(mu.device().number))
     return session.current()
+
+
+def test_the_errors_of_equal_elements_do_not_add_up_in_a_factorisation(gpu):
+    q = mu.linalg.qr(mu.ones(130, 130))[0].numpy().astype(float)
+    assert np.abs(q.T @ q - np.eye(130)).max() < 30 * np.finfo(np.float32).eps
 
 
 def half_product(a, b):

@@ -133,10 +133,20 @@ SYNC;
 }
 }"""
 
+_ACCUMULATE = """void accumulate_$S($V *sum, $V *excess, $V term) {
+$steps
+}"""
+
+# Kahan's sum. A GPU has no lanes to spread the terms over, and the errors of equal terms would add up.
+_ACCUMULATE_ON_GPU = """
+const $V corrected = term - *excess, next = *sum + corrected;
+*excess = next - *sum - corrected, *sum = next;
+"""
+
 # Every member finds the whole sum, which takes no longer than its share of the matrix does.
 _DOT = """$S dot_$S(__global const $S *a, __global const $S *b, long first, long end) {
-$V sum = 0;
-ALONG(j, first, end, $W) sum += $at(a + j) * $at(b + j);
+$V sum = 0, excess = 0;
+ALONG(j, first, end, $W) accumulate_$S(&sum, &excess, $at(a + j) * $at(b + j));
 return $total;
 }"""
 
@@ -148,7 +158,7 @@ __global $S *v, __global const $S *source, long step, long first, long end, __gl
 const $S head = source[first * step];
 EACH(i, first & -$W, (end + $W - 1) & -$W) v[i] = i > first && i < end ? source[i * step] : 0;
 SYNC;
-$V sum = 0;
+$V sum = 0, excess = 0;
 ALONG(j, first, end, $W) {
 const $V x = $at(v + j);
 sum += x < 0 ? -x : x;
@@ -158,7 +168,7 @@ const bool is_done = tail == 0;
 sum = 0;
 ALONG(j, first, end, $W) {
 const $V x = $at(v + j) / size;
-sum += x * x;
+accumulate_$S(&sum, &excess, x * x);
 }
 const $S alpha = head / size, norm = sqrt(alpha * alpha + $total), beta = alpha < 0 ? norm : -norm;
 SYNC;
@@ -203,8 +213,12 @@ SYNC;
 _REFLECT_ON_GPU = """
 EACH(j, 0, columns) FOR(done, 0, count) {
 const long k = transposed ? done : count - 1 - done;
-$S along = 0, square = 0;
-FOR(i, k, rows) along += v[i * v_row + k] * a[i * a_row + j], square += v[i * v_row + k] * v[i * v_row + k];
+$S along = 0, square = 0, along_excess = 0, square_excess = 0;
+FOR(i, k, rows) {
+const $S own = v[i * v_row + k];
+accumulate_$S(&along, &along_excess, own * a[i * a_row + j]);
+accumulate_$S(&square, &square_excess, own * own);
+}
 along = square == 0 ? 0 : 2 * along / square;
 FOR(i, k, rows) a[i * a_row + j] -= along * v[i * v_row + k];
 }
@@ -278,6 +292,7 @@ def blocks_for(target: Target) -> dict[str, str]:
         "fill_block": _FILL,
         "subtract_product": with_parts(_SUBTRACT_PRODUCT, loops=tiles if target.cpu else _PRODUCT_ON_GPU),
         "substitute": _SUBSTITUTE,
+        "accumulate": with_parts(_ACCUMULATE, steps="*sum += term;" if target.cpu else _ACCUMULATE_ON_GPU),
         "dot": _DOT,
         "householder": _HOUSEHOLDER,
         "combine_rows": _COMBINE,

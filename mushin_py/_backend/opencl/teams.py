@@ -58,7 +58,7 @@ SYNC;
 """
 
 #: A call would take longer than these functions do.
-_BRIEF = ("dot", "givens", "note")
+_BRIEF = ("accumulate", "dot", "givens", "note")
 #: A GPU's team for a small matrix, and for any other.
 _SMALL_TEAM, _LARGE_TEAM = 32, 256
 
