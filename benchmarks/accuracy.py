@@ -35,6 +35,8 @@ class Operation(NamedTuple):
     #: The size that an error is measured against where the value, or the slope, is smaller than that.
     value_floor: Exact = everywhere
     slope_floor: Exact = everywhere
+    #: A factor of the slope. Where that overflows, the slope may be infinite.
+    slope_factor: Exact = everywhere
 
 
 def sigmoid(x: Any) -> Any:
@@ -148,7 +150,7 @@ OPERATIONS = [
         slope_floor=near(-1.5, 0.25),
     ),
     Operation("y / x", lambda x, y: y / x, lambda x, y: -y / x**2),
-    Operation("x ** y", lambda x, y: x**y, power_slope, 0),
+    Operation("x ** y", lambda x, y: x**y, power_slope, 0, slope_factor=lambda x, y: x ** (y - 1)),
     Operation("y.abs() ** x", lambda x, y: abs(y) ** x, lambda x, y: abs(y) ** x * mp.log(abs(y)), -800, 800),
     Operation("mu.atan2(x, y)", mp.atan2, lambda x, y: y / (x * x + y * y)),
     Operation("mu.atan2(y, x)", lambda x, y: mp.atan2(y, x), lambda x, y: -y / (x * x + y * y)),
@@ -198,7 +200,7 @@ def computed(operation: Operation, operands: list[Any], dtype: mu.DType) -> list
     return [value, pullback(mu.ones_like(value))[0]]
 
 
-def errors(exact: Exact, floor: Exact, operands: list[Any], results: Any) -> Iterator[float]:
+def errors(exact: Exact, floor: Exact, factor: Exact, operands: list[Any], results: Any) -> Iterator[float]:
     limits = np.finfo(results.dtype)
     # So near to underflow, a factor of the result may be denormal.
     least, largest = float(limits.tiny) * 2**10, float(limits.max)
@@ -209,7 +211,8 @@ def errors(exact: Exact, floor: Exact, operands: list[Any], results: Any) -> Ite
             found = math.copysign(largest, result) if math.isinf(result) else result
             true = min(max(true, -largest), largest)
             size = max(abs(true), floor(*numbers))
-            if size < least and abs(found) < 2 * least:
+            overflowed = math.isinf(result) and result * true > 0 and factor(*numbers) > largest
+            if overflowed or (size < least and abs(found) < 2 * least):
                 yield 0
                 continue
             ulp = mp.ldexp(1, mp.frexp(size)[1] - 1 - limits.nmant)
@@ -218,7 +221,10 @@ def errors(exact: Exact, floor: Exact, operands: list[Any], results: Any) -> Ite
 
 def worst(operation: Operation, operands: list[Any], results: list[Any]) -> list[tuple[float, float]]:
     """The greatest error of the value and of the slope, each with the `x` at which it is."""
-    rules = (operation.value, operation.value_floor), (operation.slope, operation.slope_floor)
+    rules = [
+        (operation.value, operation.value_floor, everywhere),
+        (operation.slope, operation.slope_floor, operation.slope_factor),
+    ]
     return [
         max(zip(errors(*rule, operands, result), operands[0].tolist(), strict=True))
         for rule, result in zip(rules, results, strict=True)
