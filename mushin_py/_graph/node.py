@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -62,6 +63,10 @@ class Node:
     @property
     def kind(self) -> str:
         return self.primitive.kind
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
 def pending_nodes(outputs: Sequence[Node]) -> list[Node]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import sys
 import weakref
 from collections import Counter
@@ -58,18 +57,14 @@ def _settle(results: list[Node]) -> None:
     counts = list(map(sys.getrefcount, nodes))
     (unheld,) = map(sys.getrefcount, [object()])
     orphans = {
-        id(node): _size(node)
+        id(node): node.nbytes
         for node, count in zip(nodes, counts, strict=True)
         if node.primitive is DATA and count == unheld + readers[id(node)]
     }
     del nodes
     for result in results if sum(orphans.values()) >= _BYTES // 8 else ():
         held = [orphans[at] for at in map(id, pending_nodes([result])) if at in orphans]
-        if sum(held) > 2 * _size(result):
+        if sum(held) > 2 * result.nbytes:
             # A failure belongs to whoever reads it, and will come again then.
             with contextlib.suppress(IndexError, MemoryError, MushinError):
                 realize([result], fuse=len(held) <= _FEW_PIECES)
-
-
-def _size(node: Node) -> int:
-    return math.prod(node.shape) * node.dtype.itemsize

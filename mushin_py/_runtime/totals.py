@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from mushin_py._errors import user_line, warn_at
 from mushin_py._graph.node import pending_nodes
 from mushin_py._graph.primitive import DATA
@@ -28,12 +26,11 @@ def note(total: Value) -> None:
     tape = ancestors([total], tracked_inputs, sums[0].id)
     constants = [parent.node for value in tape for parent in value.inputs if not parent.tracked]
     # What is older than the total, such as frozen weights, would be there without it.
-    batches = [
-        node
+    kept = sum(
+        node.nbytes
         for node in pending_nodes(constants)
         if node.primitive is DATA and node.serial > sums[0].node.serial
-    ]
-    kept = sum(math.prod(node.shape) * node.dtype.itemsize for node in batches)
+    )
     if kept >= _BYTES // 2 and (line := user_line()) not in _warned:
         _warned.add(line)
         warn_at(
